@@ -1,6 +1,7 @@
 """Results on standard output; progress and warnings on standard error."""
 
 import io
+import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -13,6 +14,7 @@ from radiofix.cli.arguments import OutputFormat
 from radiofix.formats.tables import csv_writer, flattened, spreadsheet_cell
 
 _JSON = msgspec.json.Encoder()
+_OPTION = re.compile(r"`([a-z_]+)=([^`]*)`")
 
 
 @contextmanager
@@ -46,7 +48,12 @@ def say(text: str = "") -> None:
 
 
 def warn(text: str) -> None:
-    print(printable(text), file=sys.stderr)
+    print(printable(with_flags(text)), file=sys.stderr)
+
+
+def with_flags(message: str) -> str:
+    """The options that a message names, as they are typed here: `not_heard=100` is --not-heard 100."""
+    return _OPTION.sub(lambda found: f"--{found[1].replace('_', '-')} {found[2]}".removesuffix(" true"), message)
 
 
 def counted(count: int, noun: str) -> str:

@@ -1,4 +1,9 @@
-"""Everything radiofix raises on purpose. Each message names the cause and can be shown to a user."""
+"""Everything radiofix raises on purpose. Each message names the cause and can be shown to a user.
+
+A message or remark names an option as `name=value`, in backticks: "say `levels=unsigned`", "name it with
+`timezone=ZONE`". That is how the API and Python take it. The command line respells it as a flag (`with_flags` in
+cli/output.py), and a page as the label of its field (`withLabels` in forms.js).
+"""
 
 
 class RadiofixError(Exception):

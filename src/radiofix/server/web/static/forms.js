@@ -14,11 +14,18 @@ export const select = (label, name, pairs) => h("label.field", h("span", label),
 export const check = (label, name, { help, ...attributes } = {}) =>
   h("label.check", h("input", { type: "checkbox", name, ...attributes }), h("span", label, help && h("small", help)));
 
+/** A message with the options that it names as `form` labels them: `levels=unsigned` is “Levels: unsigned”. */
+export const withLabels = (message, form) =>
+  message.replace(/`([a-z_]+)=([^`]*)`/g, (option, name, value) => {
+    const label = form.elements.namedItem(name)?.labels?.[0]?.querySelector("span")?.firstChild.textContent.trim();
+    return label ? `“${label}${/^([A-Z,]+|true)$/.test(value) ? "" : `: ${value}`}”` : option;
+  });
+
 /** `submit` gets the form's values by name, and its FormData for names that repeat. */
 export function onSubmit(form, submit) {
   const problem = form.querySelector("[role=alert]");
   const report = (error) => {
-    fill(problem, error.message);
+    fill(problem, withLabels(error.message, form));
     const input = form.elements.namedItem(error.field);
     input?.setAttribute?.("aria-invalid", true);
     input?.focus?.();
