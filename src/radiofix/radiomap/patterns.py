@@ -1,0 +1,94 @@
+"""A pattern is the hearing rate and mean level of one transmitter at each node. They are read and replaced here."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from radiofix.model.arrays import Array, frozen, group_by, offsets_of, owners_of, take_rows
+from radiofix.radiomap.field import (
+    ABSENT,
+    BOUND_BYTES,
+    MEAN_FLOOR_DB,
+    MEAN_STEP_DB,
+    MIN_RATE,
+    MISS,
+    RARITY_STEP,
+    RARITY_WEIGHT,
+    ROW_BYTES,
+    Field,
+    bound_rows,
+    with_misses,
+)
+from radiofix.radiomap.nodes import LANES
+
+
+class Patterns(NamedTuple):
+    """Both are float32 [transmitter, node]. Where `rate` is 0, `level_dbm` means nothing."""
+
+    rate: Array
+    level_dbm: Array
+
+
+def patterns_of(field: Field, transmitters: Array, nodes: Array) -> Patterns:
+    offsets, postings = take_rows(field.postings, transmitters)
+    rows = np.full((len(transmitters), len(field.block_miss) // LANES, LANES), -1, np.int32)
+    rows[owners_of(offsets), field.group[postings]] = field.row.reshape(-1, LANES)[postings]
+    rows = rows.reshape(len(transmitters), len(field.block_miss))[:, nodes // LANES]
+    which, at = (rows >= 0).nonzero()
+    mean, rarity, _ = field.rows.reshape(-1, 3, LANES)[rows[which, at], :, nodes[at] % LANES].T
+    patterns = Patterns(np.zeros(rows.shape, np.float32), np.full(rows.shape, field.quiet_dbm, np.float32))
+    patterns.rate[which, at] = np.exp(rarity * np.float32(-RARITY_STEP / RARITY_WEIGHT)) * (rarity != ABSENT)
+    patterns.level_dbm[which, at] = mean * np.float32(MEAN_STEP_DB) + np.float32(field.quiet_dbm - MEAN_FLOOR_DB)
+    return patterns
+
+
+def with_patterns(
+    field: Field, dropped: Array, excused: Sequence[int], added: Iterable[tuple[int, Array, Array]], transmitters: int
+) -> Field:
+    """The map without the `dropped` transmitters, and where the silence of the `excused` costs nothing.
+
+    Each of `added` is a number after the survey's and below `transmitters`, with a rate and a level for every node.
+    It may leave as it came, so its silence costs nothing either.
+    """
+    real = field.prior > 0
+    owners = owners_of(field.postings)
+    old_bounds, old_rows = field.bounds.copy(), field.rows.copy()
+    unmissed = np.isin(owners, excused)
+    blameless = field.row.reshape(-1, LANES)[unmissed]
+    old_bounds.reshape(-1, BOUND_BYTES)[unmissed, MISS : MISS + LANES] = 0
+    old_rows.reshape(-1, ROW_BYTES)[blameless[blameless >= 0], MISS : MISS + LANES] = 0
+
+    parts = [(np.empty(0, np.uint8), np.empty(0, np.int64), np.empty(0, np.int64))]
+    for number, rate, level_dbm in added:
+        rows, blocks = _rows(rate * real, level_dbm - field.quiet_dbm)
+        parts.append((rows, blocks, np.full(len(blocks), number)))
+    rows, block, transmitter = (np.concatenate(column) for column in zip(*parts, strict=True))
+    firsts, posting = group_by(transmitter, block // LANES)
+    row = np.full(len(firsts) * LANES, -1, np.int32)
+    row[posting * LANES + block % LANES] = np.arange(len(block))
+    group = (block[firsts] // LANES).astype(np.int32)
+    bounds = bound_rows(rows, row, group, real)
+    row[row >= 0] += len(field.rows) // ROW_BYTES
+
+    all_owners = np.concatenate([owners, transmitter[firsts]])
+    kept = np.flatnonzero(np.concatenate([~np.isin(owners, dropped), np.ones(len(firsts), bool)]))
+    kept = kept[np.argsort(all_owners[kept], kind="stable")]
+    corrected = field._replace(
+        postings=offsets_of(np.bincount(all_owners[kept], minlength=transmitters)),
+        group=frozen(np.concatenate([field.group, group])[kept]),
+        bounds=frozen(np.concatenate([old_bounds, bounds]).reshape(-1, BOUND_BYTES)[kept].ravel()),
+        row=frozen(np.concatenate([field.row, row]).reshape(-1, LANES)[kept].ravel()),
+        rows=frozen(np.concatenate([old_rows, rows])),
+    )
+    return with_misses(corrected)
+
+
+def _rows(rate: Array, height_db: Array) -> tuple[Array, Array]:
+    """One transmitter's rows of the map, and their blocks."""
+    blocks = np.flatnonzero((rate.reshape(-1, LANES) > MIN_RATE).any(axis=1))
+    rate, height_db = (each.reshape(-1, LANES)[blocks] for each in (rate, height_db))
+    heard = rate > MIN_RATE
+    mean = np.clip((height_db + MEAN_FLOOR_DB) / MEAN_STEP_DB, 0, 255) * heard
+    rarity = np.where(heard, -RARITY_WEIGHT * np.log(np.clip(rate, MIN_RATE, 1)) / RARITY_STEP, ABSENT)
+    return np.rint(np.stack([mean, rarity, np.zeros_like(mean)], axis=1)).astype(np.uint8).ravel(), blocks
