@@ -53,6 +53,8 @@ FIX = np.dtype(
         ("place_probability", "f8"),
         ("floor_probability", "f8"),
         ("evidence", "f8"),  # from `auto`: the log-likelihood ratio of the best spot against nowhere
+        ("novelty", "f8"),  # how unlike the survey the scan is; above 1 it is refused. 0 if the method cannot tell
+        ("offset_db", "f8"),  # how much higher the device seems to read than the survey's did
         ("site", "i8"),
         ("source", "i8"),
         ("building", "i8"),
@@ -65,7 +67,7 @@ FIX = np.dtype(
     align=True,
 )
 # As bytes: NumPy repeats records a field at a time.
-_BLANK = bytearray(np.array([(*[np.nan] * 7, 0.0, 0, 0, 0, 0, 0, 0, Reason.NOT_SCANNED, 0)], FIX).tobytes())
+_BLANK = bytearray(np.array([(*[np.nan] * 7, 0.0, 0.0, 0.0, 0, 0, 0, 0, 0, 0, Reason.NOT_SCANNED, 0)], FIX).tobytes())
 _PROBABILITIES = ("place_probability", "floor_probability")
 _REASONS = [reason.name.lower() for reason in Reason]
 _VERDICTS = [verdict.name.lower() for verdict in Verdict]
@@ -177,7 +179,7 @@ class Fixes:
         )
 
     def _fix(self, row: tuple[Any, ...], ignored: tuple[Ignored, ...]) -> Fix:
-        x_m, y_m, lat, lon, radius_m, in_place, on_floor, _, site, source, building, floor, place, _, reason, _ = row
+        x_m, y_m, lat, lon, radius_m, in_place, on_floor, *_, site, source, building, floor, place, _, reason, _ = row
         if reason:
             return Fix("no_fix", _REASONS[reason], ignored=ignored)
         text = self.texts.get

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from radiofix.estimators.calibration import allowance, radius_m
-from radiofix.estimators.doubt import PER_ALLOWANCE
+from radiofix.estimators.doubt import PER_ALLOWANCE, REFUSAL
 from radiofix.estimators.estimate import NEAREST, REDUCTIONS, Estimator
 from radiofix.estimators.fitting import estimator_for
 from radiofix.integrity.corrections import NO_CORRECTIONS, Corrections, rerouted, routers_in, view_of
@@ -112,12 +112,11 @@ class RadioModule:
                 theirs = sources[too_few[owners_of(queries.offsets)]]
                 fixes.verdicts[theirs[fixes.verdicts[theirs] == _INCONSISTENT]] = Verdict.USED
         calibration = estimator.calibration
-        refusing = options.method == "auto" and calibration.usual_count and not options.always
         _write(
             estimates, which, survey.levels, survey.places, survey.basis, tile.frame == Frame.WGS84,
             calibration.radius_scale, calibration.radius_floor_m, calibration.weak_evidence,
             calibration.usual_misfit, calibration.usual_count, self._radio is Radio.CELL,
-            calibration.strangest if refusing else np.inf, fixes.rows,
+            calibration.strangest, not options.always, fixes.rows,
         )  # fmt: skip
         fixes.texts.update(tile.texts)
         return estimator, nearest
@@ -146,7 +145,7 @@ def _coordinates(basis: Array, geographic: bool, x_m: float, y_m: float) -> tupl
 def _write(
     estimates: Array, which: Array, levels: Array, places: Array, basis: Array, geographic: bool,
     radius_scale: float, radius_floor_m: float, weak_evidence: float, usual_misfit: float, usual_count: float,
-    far_reaching: bool, strangest: float, fixes: Array,
+    far_reaching: bool, strangest: float, refusing: bool, fixes: Array,
 ) -> None:  # fmt: skip
     for query in range(len(which)):
         estimate, fix = estimates[query], fixes[which[query]]
@@ -155,7 +154,9 @@ def _write(
             continue
         level = levels[estimate["level"]]
         excused = allowance(estimate, usual_count)
-        fix["reason"] = _OUTSIDE if estimate["strangeness"] > strangest + PER_ALLOWANCE * excused else 0
+        if usual_count and estimate["evidence"]:
+            fix["novelty"] = math.exp((estimate["strangeness"] - strangest - PER_ALLOWANCE * excused) / REFUSAL)
+        fix["reason"] = _OUTSIDE if refusing and fix["novelty"] > 1 else 0
         fix["transmitters"], fix["evidence"] = used, estimate["evidence"]
         fix["confident"] = used >= _ENOUGH and estimate["evidence"] >= weak_evidence * used
         fix["building"], fix["floor"], fix["place"] = level["building"], level["floor"], places[estimate["place"]]
