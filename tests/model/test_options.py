@@ -18,7 +18,7 @@ def test_options_may_be_text():
 @pytest.mark.parametrize(
     ("given", "cause"),
     [
-        ({"method": "svm"}, "choose from auto, nn"),
+        ({"method": "svm"}, "choose from auto, bayes"),
         ({"k": 3}, "auto has no parameter k"),
         ({"method": "knn", "k": 0}, "`k`"),
         ({"alpha_db": 3}, "vote, which is off"),

@@ -117,7 +117,7 @@ def test_one_bad_reading_never_fails_its_request(shared_server, scans, reading):
         ("", b"", (422, None)),
         ("", b"{", (422, None)),
         ("", b"[" * 100_000, (422, None)),
-        ("", b'{"extra":' + b'{"a":' * 50 + b"1" + b"}" * 51, (422, None)),
+        ("", b'{"extra":' + b'{"a":' * 50 + b"1" + b"}" * 51, (422, "extra")),
         ("", b'{"gnss":{"lat":91,"lon":0}}', (422, "gnss.lat")),
         ("", b'{"scans":[{},{"time":"noon"}]}', (422, "scans[1].time")),
         ("", b'{"scans":[]}', (422, "scans")),

@@ -11,6 +11,7 @@ import numpy as np
 
 from radiofix.model.errors import InputError
 from radiofix.model.schema import MAX_READINGS, Gnss, Position, Reading, Scan
+from radiofix.model.validation import plain_words
 
 # Counts of what was left out of otherwise good scans, by description.
 Notes = Counter[str]
@@ -69,10 +70,7 @@ def _convert(fields: dict[str, Any]) -> Scan:
     except RecursionError:
         raise InputError("JSON is nested too deeply") from None
     except (ValueError, TypeError) as error:
-        message = str(error).replace("`$.", "`")
-        if message.endswith("`time`"):
-            message += "; write it like 2026-03-04T09:15:02Z"
-        raise InputError(message) from None
+        raise InputError(plain_words(error)) from None
 
 
 def _tidy(value: dict[Any, Any], shape: type[msgspec.Struct], notes: Notes) -> dict[str, Any]:

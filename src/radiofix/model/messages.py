@@ -1,6 +1,5 @@
 """What the server and its client send each other about scans and positions, beyond a plain `Scan` or `Fix`."""
 
-import re
 from collections.abc import Iterable
 from datetime import datetime
 from typing import Any
@@ -13,8 +12,7 @@ from radiofix.model.errors import InputError
 from radiofix.model.records import ScansBuilder
 from radiofix.model.scans import Scans
 from radiofix.model.schema import Fix, Record, Scan
-
-_FIELD = re.compile(r" - at `([^`]*)`")
+from radiofix.model.validation import within
 
 
 class ScanList(Record, frozen=True):
@@ -78,12 +76,6 @@ class Failure(Struct, frozen=True):
     error: Problem
 
 
-def field_of(message: str) -> str | None:
-    """Errors about one field end as msgspec's do: " - at `wifi[0].id`"."""
-    found = _FIELD.search(message)
-    return found[1] if found else None
-
-
 _one = msgspec.json.Decoder(Scan)
 _many = msgspec.json.Decoder(ScanList)
 
@@ -101,7 +93,7 @@ def decode_scans(body: bytes, notes: Notes, limit: int) -> tuple[Scans, bool]:
     if not (isinstance(value, dict) and "scans" in value):
         return _columns(convert_scan(value, notes), notes, limit)
     if not isinstance(value["scans"], list):
-        raise InputError("Expected `array` - at `scans`")
+        raise InputError("`scans` must be a list")
     return _columns(value["scans"], notes, limit)
 
 
@@ -116,7 +108,7 @@ def _columns(given: Scan | list[Any], notes: Notes, limit: int) -> tuple[Scans, 
         builder.add(given)
         return builder.build(), False
     if len(given) > limit:
-        raise InputError(f"Expected at most {limit:,} scans - at `scans`")
+        raise InputError(f"`scans` must have at most {limit:,} items")
     _add_all(builder, given, notes)
     return builder.build(), True
 
@@ -128,5 +120,4 @@ def _add_all(builder: ScansBuilder, items: Iterable[Any], notes: Notes) -> None:
                 item = decode_scan(item, notes) if isinstance(item, bytes) else convert_scan(item, notes)
             builder.add(item)
         except InputError as error:
-            message, found = _FIELD.subn(rf" - at `scans[{number}].\1`", str(error), 1)
-            raise InputError(message if found else f"{message} - at `scans[{number}]`") from None
+            raise InputError(within(f"scans[{number}]", str(error))) from None

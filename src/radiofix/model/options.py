@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Meta
 
 from radiofix.model.errors import InputError
+from radiofix.model.validation import convert
 
 Method = Literal["auto", "nn", "knn", "wknn", "bayes", "kernel", "mao", "bhattacharyya"]
 Metric = Literal["euclidean", "manhattan", "sorensen"]
@@ -119,11 +120,7 @@ class Options(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, for
         given = {name: _builtin(value) for name, value in given.items() if value is not None}
         if "alpha_for" in given:
             given["alpha_for"] = _pairs(given["alpha_for"])
-        try:
-            options = msgspec.convert(PRESETS.get(str(given.get("preset")), {}) | given, cls, strict=False)
-        except msgspec.ValidationError as error:
-            hint = f"; choose from {', '.join(PARAMETERS)}" if str(error).endswith("$.method`") else ""
-            raise InputError(f"bad option: {error}{hint}".replace("`$.", "`")) from None
+        options = convert(PRESETS.get(str(given.get("preset")), {}) | given, cls)
         if options.burst and options.tracked:
             raise InputError("burst gives one fix a trace, so there is nothing left to track or smooth")
         usable = PARAMETERS[options.method]

@@ -14,7 +14,7 @@ from typing import Any
 import msgspec
 from litestar import Litestar, Response
 from litestar.handlers import BaseRouteHandler
-from litestar.types import Receive, Send
+from litestar.types import Receive
 
 from radiofix.model.errors import StoreError
 from radiofix.server.calls import Call, admit
@@ -68,14 +68,26 @@ class App(Litestar):
                 yield
 
     async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
+        if b"%" in scope.get("raw_path", b""):  # routed as sent, so that a name may hold a slash; `admit` decodes it
+            scope["path"] = scope["raw_path"].partition(b"?")[0].decode(errors="replace")
         if scope["type"] != "http":
             await super().__call__(scope, receive, send)
             return
-        started_s = perf_counter()
+        started_s, status = perf_counter(), 500
+
+        async def finish(message: Any) -> None:
+            nonlocal status
+            if message["type"] == "http.response.start":
+                status, message["headers"] = message["status"], _with_safe_headers(message["headers"])
+                if status < 400 and (rules := scope["route_handler"].opt.get("rules")) and rules.settle:
+                    with suppress(StoreError):
+                        await asyncio.to_thread(self.worker.catch_up)
+            await send(message)
+
         if (handler := self._direct.get(scope["path"])) and scope["method"] == "POST":
-            status = await self._answer_directly(handler, scope, receive, send)
+            await self._answer_directly(handler, scope, receive, finish)
         else:
-            status = await self._dispatch(scope, receive, send)
+            await super().__call__(scope, receive, finish)
         # The template, never the path or query: those may hold a name or a key.
         template, taken_s = scope.get("path_template", "unknown"), perf_counter() - started_s
         method, counts = scope["method"] if scope["method"] in _METHODS else "other", self.worker.journal.counts
@@ -86,7 +98,7 @@ class App(Litestar):
             fields = {"method": method, "route": template, "status": status, "ms": round(taken_s * 1000, 2)}
             log.info("request", extra={"fields": fields})
 
-    async def _answer_directly(self, handler: BaseRouteHandler, scope: Any, receive: Receive, send: Any) -> int:
+    async def _answer_directly(self, handler: BaseRouteHandler, scope: Any, receive: Receive, send: Any) -> None:
         scope["litestar_app"], scope["route_handler"], scope["path_template"] = self, handler, scope["path"]
         request = Call(scope, receive, send)
         try:
@@ -96,29 +108,17 @@ class App(Litestar):
         except Exception as error:
             result = respond(request, error)
         if isinstance(result, Response):
-            response = result.to_asgi_response(None, request)
-            await response(scope, receive, send)
-            return response.status_code
+            await result.to_asgi_response(None, request)(scope, receive, send)
+            return
         headers = _JSON_TYPE, (b"content-length", b"%d" % len(body))
         await send({"type": "http.response.start", "status": 200, "headers": headers})
         await send({"type": "http.response.body", "body": body})
-        return 200
 
-    async def _dispatch(self, scope: Any, receive: Receive, send: Send) -> int:
-        status = 500
 
-        async def finish(message: Any) -> None:
-            nonlocal status
-            if message["type"] == "http.response.start":
-                status, given = message["status"], {name.lower() for name, _ in message["headers"]}
-                message["headers"] = [*message["headers"], *(each for each in _SAFE_HEADERS if each[0] not in given)]
-                if status < 400 and (rules := scope["route_handler"].opt.get("rules")) and rules.settle:
-                    with suppress(StoreError):
-                        await asyncio.to_thread(self.worker.catch_up)
-            await send(message)
-
-        await super().__call__(scope, receive, finish)
-        return status
+def _with_safe_headers(headers: Sequence[tuple[bytes, bytes]]) -> list[tuple[bytes, bytes]]:
+    """Every answer has them, unless its route says otherwise."""
+    given = {name.lower() for name, _ in headers}
+    return [*headers, *[each for each in _SAFE_HEADERS if each[0] not in given]]
 
 
 def _on_stop_signals(callback: Callable[[], None]) -> None:

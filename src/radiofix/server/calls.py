@@ -8,17 +8,20 @@ import re
 import zlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from time import monotonic
 from typing import Annotated, Any, TypeVar
-from urllib.parse import unquote_to_bytes
+from urllib.parse import parse_qsl, unquote, unquote_to_bytes
 
 from litestar import Request, Response
 from litestar.connection import ASGIConnection
+from litestar.constants import RESERVED_KWARGS
 from litestar.handlers import BaseRouteHandler, HTTPRouteHandler
 from litestar.params import PathParameter, QueryParameter
+from litestar.typing import FieldDefinition
 
 from radiofix.model.accounts import Page, Scope
-from radiofix.model.errors import AuthenticationError, ForbiddenError, InputError, TooLargeError
+from radiofix.model.errors import AuthenticationError, ConflictError, ForbiddenError, InputError, TooLargeError
 from radiofix.service import Database
 from radiofix.service.access.callers import Caller
 from radiofix.service.protocols.adapters import Adapters
@@ -120,6 +123,9 @@ async def identify(connection: Connection, rules: Rules) -> Caller:
     if not authorization:
         raise AuthenticationError("send Basic credentials, or a key as `Authorization: Bearer KEY`")
     caller = await worker_of(connection).authenticate(authorization, address_of(connection))
+    # All of a browser's tabs share one cookie, so a page says whose it is.
+    if (shown := header(connection, b"x-radiofix-user")) and unquote_to_bytes(shown) != caller.name.encode():
+        raise ConflictError(f"this browser is now signed in as {caller.name}; reload the page")
     if not caller.key_id:
         require_same_origin(connection)  # a browser adds a remembered password to any page's requests
     return caller
@@ -149,11 +155,45 @@ async def admit(connection: Connection, handler: BaseRouteHandler) -> None:
     rules: Rules | None = handler.opt.get("rules")
     if rules is None:  # one of Litestar's own answers to OPTIONS
         return
+    if given := connection.scope.get("path_params"):  # a new dict, since Litestar caches this one
+        connection.scope["path_params"] = {
+            name: unquote(value) if isinstance(value, str) else value for name, value in given.items()
+        }
     only_reading.set(not rules.writes)
     if rules.scopes:
         connection.scope["user"] = caller = await identify(connection, rules)
         worker_of(connection).charge(caller)
         caller.require(*rules.scopes)
+    if (query := connection.scope["query_string"]) and connection.scope["type"] == "http":
+        check_query(handler, query)
+
+
+@lru_cache(4096)
+def check_query(handler: BaseRouteHandler, query: bytes) -> None:
+    """On our own API a misspelt parameter is refused: the answer without it would look just as good."""
+    rules: Rules = handler.opt["rules"]
+    if rules.on_error or not min(handler.paths).startswith(f"{API}/"):
+        return
+    known = _parameters_of(handler, rules)
+    for name, _ in parse_qsl(query.decode(errors="replace"), keep_blank_values=True):
+        # The options of the command line may be spelt as they are there.
+        if name not in known and name.replace("-", "_") not in (rules.query or ()):
+            choices = f"the parameters are {', '.join(known)}" if known else "this request takes no parameter"
+            raise InputError(f"`{name:.50}` is not known; {choices}")
+
+
+def _parameters_of(handler: BaseRouteHandler, rules: Rules) -> list[str]:
+    signature, in_path = handler.parsed_fn_signature, re.findall(r"{(\w+):", min(handler.paths))
+    declared = [
+        name_in_query(each) for name, each in signature.parameters.items() if name not in {*RESERVED_KWARGS, *in_path}
+    ]
+    # Every list may be asked for in pages, though a short one always comes whole.
+    paging = ["cursor", "limit"] * (signature.return_type.origin is Page)
+    return sorted({*declared, *paging, *(rules.query or ()), *["key"] * rules.key_in_query})
+
+
+def name_in_query(parameter: FieldDefinition) -> str:
+    return getattr(parameter.kwarg_definition, "name", None) or parameter.name
 
 
 class Call(Request[Caller, Any, Any]):

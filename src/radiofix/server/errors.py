@@ -2,15 +2,18 @@
 
 import errno
 import math
+import re
 from http import HTTPStatus
 from typing import Any
 
+import msgspec
 from litestar import Response
 from litestar.exceptions import HTTPException
 
 from radiofix.model import errors
-from radiofix.model.messages import Failure, Problem, field_of
-from radiofix.server.calls import Connection, header, worker_of
+from radiofix.model.messages import Failure, Problem
+from radiofix.model.validation import field_of, plain_words
+from radiofix.server.calls import Connection, header, name_in_query, worker_of
 from radiofix.service.logs import describe_failure
 
 # The first that matches.
@@ -31,8 +34,7 @@ def problem_of(connection: Connection, error: Exception) -> tuple[int, Problem]:
     message = str(error)
     if isinstance(error, HTTPException) and error.status_code < 500:
         status, message = 422 if error.status_code == 400 else error.status_code, error.detail
-        if isinstance(error.extra, list) and error.extra:
-            message = f"{error.extra[0]['message']} - at `{error.extra[0].get('key', 'body')}`"
+        message = _of_litestar(connection, error) if status == 422 else message
     elif isinstance(error, RecursionError):
         status, message = 422, "JSON is nested too deeply"
     elif status is None:
@@ -44,6 +46,18 @@ def problem_of(connection: Connection, error: Exception) -> tuple[int, Problem]:
         worker_of(connection).journal.error(f"{connection.scope.get('path_template')}: {describe_failure(error)}")
     message = message[:1000].encode(errors="replace").decode()
     return status, Problem(_CODES.get(status) or HTTPStatus(status).name.lower(), message, field_of(message))
+
+
+def _of_litestar(connection: Connection, error: HTTPException) -> str:
+    """Litestar checks a handler's parameters as the fields of one record, in which the body is `data`."""
+    if missing := re.match(r"Missing required \w+ parameter '(\w+)'", error.detail):
+        return f"`{missing[1]}` is missing"
+    if not isinstance(error.__cause__, msgspec.ValidationError):
+        return plain_words(error.__cause__ or Exception(error.detail))
+    message = plain_words(error.__cause__, connection.route_handler.signature_model)
+    for name, parameter in connection.route_handler.parsed_fn_signature.parameters.items():
+        message = message.replace(f"`{name}`", f"`{name_in_query(parameter)}`")
+    return message.replace("`data.", "`").replace(" - at `data`", "").replace("`data`", "the body")
 
 
 def respond(connection: Connection, error: Exception) -> Response[Any]:

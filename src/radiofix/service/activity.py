@@ -23,7 +23,7 @@ class Activity(msgspec.Struct, frozen=True):
     requests: list[int]
     failures: list[int]  # answered with 5xx
     rejected: int  # answered with 4xx
-    latency: dict[str, int]  # requests to locate, by the bound in seconds that they were answered within
+    latency: dict[str, int]  # requests located, through any protocol, by the bound in seconds that this took
     sources: dict[str, int]
     refusals: dict[str, int]
 
@@ -57,7 +57,7 @@ def activity_of(database: Database, minutes: int, now_us: int) -> Activity:
         return {name.partition(" ")[2]: int(count) for name, count in whole.most_common() if name.startswith(kind)}
 
     start, rejected = moment(first * _MINUTE_US), int(whole["4xx"])
-    return Activity(start, series("requests"), series("5xx"), rejected, *map(parts, ("within ", "ok ", "no_fix ")))
+    return Activity(start, series("requests"), series("5xx"), rejected, *map(parts, ("took ", "ok ", "no_fix ")))
 
 
 def _before(database: Database, minute: int) -> _Totals:
@@ -72,8 +72,8 @@ def _totals(database: Database) -> _Totals:
     for (name, *labels), value in totals(database).items():
         if name == "requests":
             summed.update({name: int(value), f"{labels[2][0]}xx": int(value)})
-        elif name == "durations" and "locate" in labels[0]:
-            summed[f"within {labels[1]}"] += int(value)
+        elif name == "locating":
+            summed[f"took {labels[0]}"] += int(value)
         elif name == "fixes":
             summed[" ".join(labels)] += int(value)
     return dict(summed)

@@ -19,6 +19,7 @@ from radiofix.store.sites import Site
 EVENT_LIFETIME_US = 20 * 10**6
 DELIVERY_LIFETIME_US = 86_400 * 10**6
 SCOPES_TO_LISTEN: tuple[Scope, ...] = ("track", "assets", "survey")
+REFRESH = "refresh"
 
 # The assets that each user, or one key of theirs, may read.
 Shares = Mapping[tuple[int, int | None], set[int]]
@@ -37,6 +38,8 @@ class Published(NamedTuple):
 
 def may_see(caller: Caller, shares: Shares, about: Published) -> bool:
     """The one rule for streams and webhooks."""
+    if about.event.type == REFRESH:
+        return about.user_id in (None, caller.user_id)
     if not caller.may_use(about.site_id):
         return False
     if about.device_id is None:
@@ -63,6 +66,12 @@ def announce(connection: Connection, site: Site, kind: str, changes: Sequence[di
         add_counts(connection, {("events", kind, site.name, str(data.get("state", ""))): 1})
 
 
+def ask_to_refresh(connection: Connection, user_ids: Iterable[int | None] = (None,)) -> None:
+    """Tell these users' streams, or by default everyone's, that positions they were sent may no longer stand."""
+    now = moment(rows.now_us())
+    publish(connection, [Published(Event(REFRESH, now), None, user_id=each) for each in set(user_ids)])
+
+
 def publish(connection: Connection, news: Sequence[Published], stamps_us: Sequence[int] | None = None) -> None:
     rows.advance(connection, EVENTS)  # so that events commit in the order of their ids, and a poll misses none
     now_us = rows.now_us()
@@ -73,7 +82,11 @@ def publish(connection: Connection, news: Sequence[Published], stamps_us: Sequen
     ]
     rows.add_all(connection, events, values)
     # A person's position never leaves by webhook.
-    shared = [(each, text) for each, text in zip(news, encoded, strict=True) if each.user_id is None]
+    shared = [
+        (each, text)
+        for each, text in zip(news, encoded, strict=True)
+        if each.user_id is None and each.event.type != REFRESH
+    ]
     if not shared or not (hooks := rows.find(connection, webhooks)):
         return
     assets = list({each.device_id for each, _ in shared if each.device_id})

@@ -43,7 +43,7 @@ def add_counts(connection: Connection, counts: Mapping[Series, float]) -> None:
 
 
 def totals(database: Database) -> dict[Series, float]:
-    """Beside the `COUNTERS`: ("durations", route, bucket), which is not cumulative, and ("seconds", route)."""
+    """Beside the `COUNTERS`: ("seconds", route), ("durations", route, bucket) and ("locating", bucket)."""
     with database.read() as connection:
         return {(row.name, *json.loads(row.labels)): row.value for row in rows.find(connection, metrics)}
 

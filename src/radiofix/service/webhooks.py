@@ -7,7 +7,7 @@ import socket
 from base64 import b64encode
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Annotated
+from typing import Annotated, Literal
 
 import httpx
 import msgspec
@@ -26,7 +26,7 @@ MAX_WEBHOOKS_A_USER = 20
 SECRET_PREFIX = "whsec_"
 # Only these IPv6 addresses are public hosts themselves; others may be translated to any IPv4 address.
 _GLOBAL_UNICAST = ipaddress.ip_network("2000::/3")
-_EventType = Annotated[str, Meta(pattern=r"^[a-z_.]{1,40}$")]
+_EventType = Literal["fix", "enter", "leave", "transmitter", "site"]
 
 
 class NewWebhook(Record, frozen=True):
@@ -62,7 +62,7 @@ def addresses_of(url: httpx.URL, networks: Sequence[str], *, resolve: bool = Tru
     flags = 0 if resolve else socket.AI_NUMERICHOST
     found = [str(each[4][0]) for each in socket.getaddrinfo(url.raw_host, None, type=socket.SOCK_STREAM, flags=flags)]
     if not (allowed := [address for address in found if may_call(address, networks)]):
-        raise InputError("this is not a public address; `radiofix serve --webhook-network` can allow it - at `url`")
+        raise InputError("this is not a public address; whoever runs the server can allow its network - at `url`")
     return allowed
 
 
@@ -76,7 +76,7 @@ def add_webhook(database: Database, caller: Caller, wanted: NewWebhook, networks
     except (httpx.InvalidURL, UnicodeError):
         valid = False
     if not valid:
-        raise InputError("Expected an http:// or https:// URL - at `url`")
+        raise InputError("`url` must start with http:// or https://, and name a host")
     with suppress(OSError):  # a name is judged at each delivery, since its addresses can change
         addresses_of(url, networks, resolve=False)
     secret = SECRET_PREFIX + b64encode(secrets.token_bytes(24)).decode()

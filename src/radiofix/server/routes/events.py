@@ -13,7 +13,7 @@ from litestar.params import JSONBody
 
 from radiofix.model.accounts import Page
 from radiofix.model.errors import RadiofixError
-from radiofix.server.calls import API, Call, PathId, Rules, identify, route, worker_of
+from radiofix.server.calls import API, Call, PathId, Rules, check_query, identify, route, worker_of
 from radiofix.server.errors import problem_of
 from radiofix.service import webhooks
 from radiofix.service.events import SCOPES_TO_LISTEN
@@ -21,11 +21,13 @@ from radiofix.service.webhooks import NewWebhook, Webhook
 
 # A browser cannot give a WebSocket a header.
 _STREAM_RULES = Rules(SCOPES_TO_LISTEN, key_in_query=True)
+_REASON_BYTES = 123  # the most that a close frame holds
 
 
 @websocket(f"{API}/stream", opt={"rules": _STREAM_RULES})
 async def stream(socket: WebSocket[Any, Any, Any]) -> None:
     async def send() -> None:
+        check_query(socket.route_handler, socket.scope["query_string"])  # once accepted, so that it can be told why
         async with aclosing(worker_of(socket).listen(partial(identify, socket, _STREAM_RULES))) as events:
             await anext(events)
             await socket.send_text('{"type":"listening"}')
@@ -45,7 +47,8 @@ async def send_until_closed(socket: WebSocket[Any, Any, Any], send: Callable[[],
                 await send()
             except RadiofixError as error:
                 status, problem = problem_of(socket, error)
-                await socket.close(4000 + status, problem.code)
+                reason = problem.message if status == 422 else problem.code
+                await socket.close(4000 + status, reason.encode()[:_REASON_BYTES].decode(errors="ignore"))
 
     await socket.accept()
     sending = asyncio.create_task(guarded())

@@ -10,11 +10,11 @@ from msgspec import Meta
 
 from radiofix.model.accounts import Name
 from radiofix.model.decoding import Notes
-from radiofix.model.errors import InputError
 from radiofix.model.messages import FixList, ScanList, decode_scans
 from radiofix.model.options import Options
 from radiofix.model.scans import Scans
 from radiofix.model.schema import Fix, Scan
+from radiofix.model.validation import convert
 from radiofix.server.calls import API, MIB, SMALL_BODY_BYTES, Call, route
 from radiofix.service.serving import locating
 
@@ -37,13 +37,9 @@ _FLAGS = {each.name for shape in (_Own, Options) for each in msgspec.structs.fie
 def _request(query: bytes) -> locating.Request:
     given: dict[str, Any] = {}
     for spelling, values in parse_qs(query.decode(errors="replace"), keep_blank_values=True).items():
-        if (name := spelling.replace("-", "_")) not in _QUERY:
-            raise InputError(f"there is no such parameter - at `{spelling:.50}`")
+        name = spelling.replace("-", "_")
         given[name] = values if name in _REPEATABLE else values[-1] or (name in _FLAGS) or None
-    try:
-        own = msgspec.convert(given, _Own, strict=False)
-    except msgspec.ValidationError as error:
-        raise InputError(str(error).replace("`$.", "`")) from None
+    own = convert(given, _Own)
     options = Options.of(**{name: value for name, value in given.items() if name not in _Own.__struct_fields__})
     return locating.Request(options, own.site, own.device, own.follow, own.explain)
 

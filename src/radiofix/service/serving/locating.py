@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
+from time import perf_counter
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ from radiofix.model.schema import Fix
 from radiofix.positioning.tracking import follow
 from radiofix.service.access.callers import Caller
 from radiofix.service.locating import Where
+from radiofix.service.metrics import bucket_of
 from radiofix.service.serving.blocking import WouldBlockError, about_to_block, without_blocking
 from radiofix.service.serving.following import Followed, followed_devices
 from radiofix.service.serving.journal import Report
@@ -51,7 +53,7 @@ TRACKED = Request(Options(track=True), follow=True)
 def as_burst(scans: Scans, request: Request) -> tuple[Scans, Request]:
     """Make these scans one query, whatever traces they name."""
     if not len(scans):
-        raise InputError("Expected at least one scan - at `scans`")
+        raise InputError("`scans` may not be empty")
     same = scans.rows.copy()
     same["trace"], same["device"] = text_key("burst"), same["device"].max()
     options = replace_fields(request.options, burst=True)
@@ -62,6 +64,7 @@ def as_burst(scans: Scans, request: Request) -> tuple[Scans, Request]:
 
 async def locate(worker: Worker, caller: Caller, scans: Scans, request: Request) -> list[Fix]:
     """One fix for each scan, or for each trace of a burst. The front end has charged the caller for the first."""
+    started_s = perf_counter()
     caller.require("locate")
     if len(scans.rows) > 1:
         worker.charge(caller, len(scans) - 1)
@@ -82,6 +85,7 @@ async def locate(worker: Worker, caller: Caller, scans: Scans, request: Request)
         if caller.keeps_history and not caller.gateway:  # then the answer is also a receipt
             await asyncio.shield(asyncio.wrap_future(stored))
     counts = worker.journal.counts
+    counts["locating", bucket_of(perf_counter() - started_s)] += 1
     for fix in fixes:
         counts["fixes", fix.status, fix.source or fix.reason or ""] += 1
     if request.observed and worker.settings.monitor and worker.traffic.wants(caller.user_id):

@@ -15,16 +15,22 @@ export function query(values) {
 
 export class ApiError extends Error {
   constructor({ message, field }, status) {
-    const words = message.replace(/ - at `[^`]*`$/, (at) => (/[.[]/.test(at) ? ` (at ${at.slice(7, -1)})` : ""));
-    super(words[0].toUpperCase() + words.slice(1));
+    super(message);
     Object.assign(this, { field, status });
   }
+}
+
+/** The server's words keep their case, since they may begin with the name of a file, site or person. */
+function refusal({ message, field }, status) {
+  const words = message.replace(/ - at `([^`]*)`$/, (_, at) => (/[.[]/.test(at) ? ` (at ${at})` : ""));
+  return new ApiError({ message: `Error: ${field ? words.replace(`\`${field}\``, `“${field}”`) : words}`, field }, status);
 }
 
 /** A body that is a file or text is sent as it is. */
 export async function api(method, route, body, more = {}) {
   const raw = body instanceof Blob;
   const headers = { "X-Requested-With": "radiofix", "Content-Type": raw ? "application/octet-stream" : "application/json" };
+  if (user) headers["X-Radiofix-User"] = encodeURIComponent(user);
   let response;
   try {
     response = await fetch(`/api/v1${route}`, { method, headers, body: raw || typeof body === "string" ? body : JSON.stringify(body), ...more });
@@ -35,7 +41,7 @@ export async function api(method, route, body, more = {}) {
   if (response.status === 204) return null;
   const answer = await response.json().catch(() => null);
   if (response.ok && answer) return answer;
-  throw new ApiError(answer?.error ?? { message: `The server answered with status ${response.status}.` }, response.status);
+  throw refusal(answer?.error ?? { message: `the server answered with status ${response.status}` }, response.status);
 }
 
 export const get = (route) => api("GET", route);
@@ -70,7 +76,8 @@ export function listen(onEvent, onState) {
   socket.onclose = async () => {
     onState(false);
     await pause(2);
-    await get("/me").catch(() => {}); // leads to the sign-in page if the session has ended
+    // This leads to the sign-in page if the session has ended, and starts afresh if it is now someone else's.
+    await get("/me").catch(({ status }) => status === 409 && location.reload());
     listen(onEvent, onState);
   };
 }

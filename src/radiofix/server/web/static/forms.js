@@ -14,10 +14,12 @@ export const select = (label, name, pairs) => h("label.field", h("span", label),
 export const check = (label, name, { help, ...attributes } = {}) =>
   h("label.check", h("input", { type: "checkbox", name, ...attributes }), h("span", label, help && h("small", help)));
 
+const labelOf = (form, name) => form.elements.namedItem(name)?.labels?.[0]?.querySelector("span")?.firstChild.textContent.trim();
+
 /** A message with the options that it names as `form` labels them: `levels=unsigned` is “Levels: unsigned”. */
 export const withLabels = (message, form) =>
   message.replace(/`([a-z_]+)=([^`]*)`/g, (option, name, value) => {
-    const label = form.elements.namedItem(name)?.labels?.[0]?.querySelector("span")?.firstChild.textContent.trim();
+    const label = labelOf(form, name);
     return label ? `“${label}${/^([A-Z,]+|true)$/.test(value) ? "" : `: ${value}`}”` : option;
   });
 
@@ -25,7 +27,8 @@ export const withLabels = (message, form) =>
 export function onSubmit(form, submit) {
   const problem = form.querySelector("[role=alert]");
   const report = (error) => {
-    fill(problem, withLabels(error.message, form));
+    const label = labelOf(form, error.field) ?? error.field;
+    fill(problem, withLabels(error.message, form).replace(`“${error.field}”`, () => `“${label}”`));
     const input = form.elements.namedItem(error.field);
     input?.setAttribute?.("aria-invalid", true);
     input?.focus?.();

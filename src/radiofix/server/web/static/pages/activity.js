@@ -14,15 +14,17 @@ function bars(pairs, total, none) {
   return h("div.bars", pairs.map(bar));
 }
 
+/** A column that spans several minutes shows the busiest, so that a peak is as high in every period. */
 function chart(start, counts) {
   const minutes = counts.length / COLUMNS;
-  const rates = Array.from({ length: COLUMNS }, (_, at) => sum(counts.slice(at * minutes, (at + 1) * minutes)) / minutes);
-  const most = Math.max(...rates, 1);
+  const peaks = Array.from({ length: COLUMNS }, (_, at) => Math.max(...counts.slice(at * minutes, (at + 1) * minutes)));
+  const most = Math.max(...peaks);
   const timeOf = (column) => clock(+new Date(start) + column * minutes * 60000);
-  const column = (rate, at) => h("i", { title: `${timeOf(at)}: ${number(rate)} a minute`, style: { height: `${(100 * rate) / most}%` } });
+  const title = (peak, at) => `${timeOf(at)}: ${minutes > 1 ? "up to " : ""}${number(peak)} a minute`;
+  const column = (peak, at) => h("i", { title: title(peak, at), style: { height: `${(100 * peak) / (most || 1)}%` } });
   return [
-    h("small", `Peak: ${count(Math.round(most), "request")} a minute`),
-    h("div.chart", { role: "img", "aria-label": "Requests in each minute" }, rates.map(column)),
+    h("small", `Peak: ${count(most, "request")} a minute`, minutes > 1 && `. Each bar is the busiest of ${minutes} minutes.`),
+    h("div.chart", { role: "img", "aria-label": "Requests in each minute" }, peaks.map(column)),
     h("small.row.apart", h("span", timeOf(0)), h("span", timeOf(COLUMNS / 2)), h("span", "now")),
   ];
 }
