@@ -120,6 +120,15 @@ class ModuleReport(Record, frozen=True):
 
 
 class Explanation(Record, frozen=True):
+    """What went into a fix. Where there is none, `cause` says why in words, and `candidates` are sites' best guesses.
+
+    A server adds what it `dropped` from the request, by description, and the sites whose maps it is still `building`.
+    """
+
     used: tuple[str, ...]
     ignored: tuple[Ignored, ...]
     modules: tuple[ModuleReport, ...]
+    cause: str | None = None
+    candidates: tuple[Fix, ...] = ()
+    dropped: dict[str, int] | None = None
+    building: tuple[str, ...] = ()
