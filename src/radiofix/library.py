@@ -31,7 +31,7 @@ from radiofix.plugins import installed_modules
 from radiofix.positioning.building import fit_site
 from radiofix.positioning.locator import Locator, queries_of
 from radiofix.positioning.tracking import step
-from radiofix.radiomap.outlines import outlined
+from radiofix.radiomap.place_map import PlaceMap
 from radiofix.radiomap.site_map import SiteMap
 
 # `Scans`; one `Scan` or dict, or many; or a matrix of levels as an array or data frame.
@@ -101,7 +101,7 @@ class RadioMap:
         if (archive := Archive.at(path, max_expanded_bytes)) is None:
             raise InputError(f"{path} is not a site archive; `radiofix export SITE FILE.radiofix` writes one")
         manifest, towers = archive.manifest, merged(archive.towers())
-        survey = outlined(archive.in_use(), manifest.places)
+        survey = archive.in_use()
         site = (
             fit_site(survey, manifest.name)
             if len(survey) or not len(towers)
@@ -109,7 +109,8 @@ class RadioMap:
         )
         georeference = Georeference(manifest.control_points) if manifest.control_points else None
         findings = _Findings(survey.texts, archive.states().dossiers)
-        return cls(replace(site, georeference=georeference, towers=towers), findings=findings)
+        places = PlaceMap.of_survey(survey, manifest.places)
+        return cls(replace(site, georeference=georeference, towers=towers, places=places), findings=findings)
 
     def locate(self, scans: ScansLike, **options: Any) -> Fixes:
         """One fix for each scan, in order. The options are those of `radiofix locate`, such as `method="wknn"`."""

@@ -1,4 +1,4 @@
-"""Drawn places name the survey scans that lie within them."""
+"""The true places of survey and test scans, where places are drawn."""
 
 from collections import ChainMap
 from collections.abc import Sequence

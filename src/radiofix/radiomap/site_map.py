@@ -11,6 +11,7 @@ from radiofix.model.frames import Georeference
 from radiofix.model.ids import Radio
 from radiofix.model.scans import Frame
 from radiofix.model.towers import NO_TOWERS
+from radiofix.radiomap.place_map import NO_PLACES, PlaceMap
 from radiofix.radiomap.tile import Tile
 
 # How often a transmitter was heard in a tile's core.
@@ -63,3 +64,4 @@ class SiteMap:
     layers: dict[Radio, Layer]
     georeference: Georeference | None = None
     towers: Array = field(default_factory=lambda: NO_TOWERS)
+    places: PlaceMap = NO_PLACES

@@ -14,6 +14,7 @@ from radiofix.plugins import installed_modules
 from radiofix.positioning.building import fit_site
 from radiofix.positioning.locator import Locator, queries_of
 from radiofix.radiomap.outlines import outlined
+from radiofix.radiomap.place_map import PlaceMap
 from radiofix.service import Database, Progress, no_progress
 from radiofix.service.locating import Maps
 from radiofix.service.surveying import survey_batches
@@ -40,10 +41,10 @@ def evaluate(
     survey = Scans.concatenate(list(survey_batches(database, name)) if test is None or move else [])
     with database.read() as connection:
         outlines = places.drawn(connection, sites.get(connection, name).id).outlines
-    survey, test = outlined(survey, outlines), test and outlined(test, outlines)
     parts: dict[str, list[Outcomes]] = {label: [] for label in candidates}
 
     def run(locate: Callable[[Scans, Options], Fixes], surveyed: Scans, scans: Scans, step: str) -> None:
+        scans = outlined(scans, outlines)
         queries = blinded(swapped(scans, swap_pairs(surveyed, seed), surveyed.texts) if move else scans)
         for done, (label, options) in enumerate(candidates.items()):
             progress(step, done, len(candidates))
@@ -57,7 +58,8 @@ def evaluate(
         for number, held_out in enumerate(folds, 1):
             step, training = f"Fold {number} of {len(folds)}", survey[~held_out]
             progress(step, 0, len(candidates))
-            site = replace(fit_site(training, name), georeference=maps.locator(name).site.georeference)
+            georeference, place_map = maps.locator(name).site.georeference, PlaceMap.of_survey(training, outlines)
+            site = replace(fit_site(training, name), georeference=georeference, places=place_map)
             run(partial(_locate, Locator(site, installed_modules())), training, survey[held_out], step)
     return {label: Outcomes.concatenate(each) for label, each in parts.items()}
 

@@ -6,9 +6,11 @@ from functools import partial
 from mmap import mmap
 from typing import NamedTuple, TypeVar
 
+import numpy as np
 from cachetools import LRUCache
 
 from radiofix.integrity.corrections import Corrections, corrections_of
+from radiofix.model.arrays import Array
 from radiofix.model.errors import NotFoundError
 from radiofix.model.fixes import Fixes
 from radiofix.model.frames import Georeference
@@ -20,12 +22,13 @@ from radiofix.plugins import installed_modules
 from radiofix.positioning.atlas import Atlas
 from radiofix.positioning.locator import Locator, queries_of
 from radiofix.positioning.tracking import Georeferences, resume
+from radiofix.radiomap.place_map import SURVEY_POINT, PlaceMap
 from radiofix.radiomap.site_map import Layer, SiteMap
 from radiofix.radiomap.tile import Tile
 from radiofix.service import Progress, no_progress
 from radiofix.service.rebuilding import rebuild
 from radiofix.service.tile_files import TileFiles
-from radiofix.store import dossiers, maps, sites, towers
+from radiofix.store import dossiers, maps, places, sites, surveys, towers
 from radiofix.store.database import Transactions
 
 T = TypeVar("T")
@@ -52,6 +55,7 @@ class Loaded(NamedTuple):
     locator: Locator
     signatures: tuple[str, ...]  # of its tiles
     corrections: Mapping[Radio, Corrections]
+    points: Array  # of its survey, where it has places
 
 
 class Maps:
@@ -149,16 +153,20 @@ class Maps:
         with self._database.read() as connection:
             if before and (before.site.map_version, before.site.map_format) == (site.map_version, site.map_format):
                 layers, located, signatures = before.locator.site.layers, before.locator.site.towers, before.signatures
+                points = before.points
             else:
                 entries, located = maps.entries(connection, site.id), towers.of_site(connection, site.id)
                 layers, signatures = self._layers(site, entries), tuple(entry.signature for entry in entries)
+                points = np.concatenate([np.empty(0, SURVEY_POINT), *(entry.points for entry in entries)])
+            names = surveys.texts_of(connection, site.id, np.unique(points["place"]).tolist())
+            place_map = PlaceMap.of(points, names, places.drawn(connection, site.id).outlines, site.frame)
             if before and before.site.rules_version == site.rules_version:
                 corrections = before.corrections
             else:
                 corrections = corrections_of(dossiers.rules(connection, site.id))
         georeference = Georeference(site.control_points) if site.control_points else None
-        site_map = SiteMap(site.name, site.frame, layers, georeference, located)
-        return Loaded(site, Locator(site_map, installed_modules(), corrections), signatures, corrections)
+        site_map = SiteMap(site.name, site.frame, layers, georeference, located, place_map)
+        return Loaded(site, Locator(site_map, installed_modules(), corrections), signatures, corrections, points)
 
     def _layers(self, site: sites.Site, entries: list[maps.TileEntry]) -> dict[Radio, Layer]:
         layers = {}

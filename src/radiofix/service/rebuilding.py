@@ -10,7 +10,7 @@ from radiofix.model.errors import StoreError
 from radiofix.model.ids import Radio
 from radiofix.model.scans import Scans
 from radiofix.positioning.building import build_region, by_region
-from radiofix.radiomap.outlines import outlined
+from radiofix.radiomap.place_map import survey_points
 from radiofix.radiomap.tile import MAP_FORMAT
 from radiofix.radiomap.tiling import TilePlan, plan_tiles
 from radiofix.service import Progress, no_progress
@@ -73,6 +73,7 @@ class _Build:
         counts = np.diff(offsets_of(census["scans"])[offsets])
         plans, done = plan_tiles(cells, counts, radio), 0
         contents = {plan.name: census[take_rows(offsets, cells.searchsorted(plan.cells))[1]] for plan in plans}
+        points: dict[tuple[int, ...], Array] = {}
 
         def scans_in(plan: TilePlan) -> Scans:
             nonlocal done
@@ -81,7 +82,8 @@ class _Build:
             with self.database.read() as connection:
                 newest = int(contents[plan.name]["newest"].max())
                 found = surveys.in_cells(connection, self.site.id, plan.cells.tolist(), newest)
-            return outlined(found, self.drawn.outlines)
+            points[plan.name] = survey_points(found.rows, drawn=bool(self.drawn.outlines))
+            return found
 
         for region, members in by_region(plans, lambda plan: int(contents[plan.name]["scans"].sum())).items():
             scans = int(counts[cells.searchsorted(np.concatenate([plan.core for plan in members]))].sum())
@@ -95,13 +97,15 @@ class _Build:
             done += len(members) - len(stale)
             for plan, built in build_region(stale, scans_in, radio, self.site.frame, tuned.tuning if tuned else None):
                 tuned = tuned or Tuned(version, scans, built.tile.tuning)
-                self._store(TileEntry(signatures[plan.name], radio, built.tally, plan.core), built.tile.to_bytes())
+                entry = TileEntry(signatures[plan.name], radio, built.tally, plan.core, points.pop(plan.name))
+                self._store(entry, built.tile.to_bytes())
             self.used += filter(self.stored.__contains__, signatures.values())
             if tuned:
                 self.tuned[radio, region] = tuned
 
     def _signature(self, radio: Radio, plan: TilePlan, tuning_version: int, contents: Array) -> str:
-        inputs = MAP_FORMAT, self.site.id, radio.label, plan.name, tuning_version, self.drawn.version
+        labels = self.drawn.version, bool(self.drawn.outlines)
+        inputs = MAP_FORMAT, self.site.id, radio.label, plan.name, tuning_version, labels
         return hashlib.blake2b(repr(inputs).encode() + contents.tobytes(), digest_size=16).hexdigest()
 
     def _store(self, entry: TileEntry, data: bytes) -> None:

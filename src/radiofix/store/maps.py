@@ -10,6 +10,7 @@ from sqlalchemy import Connection
 
 from radiofix.model.arrays import Array
 from radiofix.model.ids import Radio
+from radiofix.radiomap.place_map import SURVEY_POINT
 from radiofix.radiomap.site_map import TALLY
 from radiofix.radiomap.tile import Tuning
 from radiofix.store.database import insert_new
@@ -27,6 +28,7 @@ class TileEntry(NamedTuple):
     radio: Radio
     tally: Array
     core: Array  # its cells
+    points: Array  # of the survey, where the site has places
 
 
 def tunings_of(connection: Connection, site_id: int) -> dict[tuple[Radio, int], Tuned]:
@@ -49,7 +51,8 @@ def add_tile(connection: Connection, site_id: int, version: int, entry: TileEntr
     # The core's cells follow the tally, as keys with no readings.
     core = np.zeros(len(entry.core), TALLY)
     core["key"] = entry.core
-    insert_new(connection, tiles, [row | {"tally": entry.tally.tobytes() + core.tobytes(), "data": data}])
+    row |= {"tally": entry.tally.tobytes() + core.tobytes(), "points": entry.points.tobytes(), "data": data}
+    insert_new(connection, tiles, [row])
 
 
 def publish(
@@ -74,14 +77,17 @@ def publish(
 def entries(connection: Connection, site_id: int) -> list[TileEntry]:
     """The tiles of the published map, without their data."""
     same = (tiles.c.site_id == map_tiles.c.site_id) & (tiles.c.signature == map_tiles.c.signature)
-    query = sa.select(tiles.c.signature, tiles.c.radio, tiles.c.tally).join_from(map_tiles, tiles, same)
+    query = sa.select(*tiles.c["signature", "radio", "tally", "points"]).join_from(map_tiles, tiles, same)
     rows = connection.execute(query.where(map_tiles.c.site_id == site_id).order_by(map_tiles.c.position))
-    return [_entry(signature, radio, np.frombuffer(tally, TALLY)) for signature, radio, tally in rows]
+    return [_entry(*row) for row in rows]
 
 
-def _entry(signature: str, radio: str, stored: Array) -> TileEntry:
+def _entry(signature: str, radio: str, tally: bytes, points: bytes | None) -> TileEntry:
+    stored = np.frombuffer(tally, TALLY)
     heard = np.count_nonzero(stored["readings"])
-    return TileEntry(signature, Radio.named(radio), stored[:heard], stored["key"][heard:])
+    return TileEntry(
+        signature, Radio.named(radio), stored[:heard], stored["key"][heard:], np.frombuffer(points or b"", SURVEY_POINT)
+    )
 
 
 def tile_data(connection: Connection, site_id: int, signature: str) -> bytes | None:

@@ -1,4 +1,6 @@
-"""The schema as it is today. Each change to it needs a migration, and `REVISION` names the latest."""
+"""The schema as it is today. Each change to it needs a migration."""
+
+from pathlib import Path
 
 from sqlalchemy import (
     BigInteger,
@@ -13,7 +15,8 @@ from sqlalchemy import (
     UniqueConstraint,
 )
 
-REVISION = "0007"
+# The number of the latest migration, found without importing Alembic.
+REVISION = max(each.name[:4] for each in Path(__file__).with_name("migrations").glob("versions/[0-9]*.py"))
 
 metadata = MetaData()
 # SQLite numbers rows only in a column declared INTEGER, which holds 64 bits there.
@@ -115,6 +118,7 @@ tiles = Table(
     Column("survey_version", BigInteger, nullable=False),
     Column("tally", LargeBinary, nullable=False),
     Column("data", LargeBinary, nullable=False),
+    Column("points", LargeBinary),  # an array of SURVEY_POINT
 )
 
 # The tiles that make up each site's map now.

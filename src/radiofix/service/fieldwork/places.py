@@ -81,4 +81,4 @@ def rename_place(database: Database, caller: Caller, name: str, place: str, new_
                 texts = {**scans.texts, new_key: new_name}
                 test_walks.overwrite(connection, walk_id, replace(scans, rows=renamed, texts=texts))
         outlines = [Outline(new_name, each.corners, each.floor) if each.place == place else each for each in outlines]
-        places.save(connection, site, outlines)
+        places.save(connection, site, outlines, rewritten=True)
