@@ -14,6 +14,7 @@ from radiofix.model.scans import Frame, Scans
 from radiofix.model.threads import spread
 from radiofix.radiomap.field import build_field
 from radiofix.radiomap.freshness import fresh_readings
+from radiofix.radiomap.place_map import PlaceMap
 from radiofix.radiomap.routers import routers_of
 from radiofix.radiomap.site_map import Layer, SiteMap, tally_of
 from radiofix.radiomap.survey import survey_of
@@ -75,7 +76,7 @@ def fit_site(scans: Scans, name: str | None = None) -> SiteMap:
     layers = {radio: layer for radio in Radio if (layer := _fit_layer(scans, cells, radio, frame))}
     if not layers:
         raise InputError("the survey holds no usable Wi-Fi, cell or BLE reading")
-    return SiteMap(name, frame, layers)
+    return SiteMap(name, frame, layers, places=PlaceMap.of_survey(scans))
 
 
 def _fit_layer(scans: Scans, cells: Array, radio: Radio, frame: Frame) -> Layer | None:
