@@ -92,7 +92,12 @@ def _print_explanation(number: int, fix: Fix) -> None:
     say(f"Fix {number}: {_describe(fix)}")
     if not fix.explanation:
         return
-    say(f"  Used {counted(len(fix.explanation.used), 'transmitter')}: {' '.join(fix.explanation.used)}")
+    if fix.explanation.cause:
+        say(f"  {fix.explanation.cause}")
+    for candidate in fix.explanation.candidates:
+        say(f"  Best guess: {_describe(candidate)}")
+    if used := fix.explanation.used:
+        say(f"  {'Used' if fix.position else 'Tried'} {counted(len(used), 'transmitter')}: {' '.join(used)}")
     for reason in sorted({each.reason for each in fix.explanation.ignored}):
         say(f"  Ignored ({reason}): {' '.join(each.id for each in fix.explanation.ignored if each.reason == reason)}")
     for report in fix.explanation.modules:
@@ -104,7 +109,7 @@ def _print_explanation(number: int, fix: Fix) -> None:
 
 def _describe(fix: Fix) -> str:
     if fix.position is None:
-        return f"no fix ({fix.reason})"
+        return f"no fix ({str(fix.reason).replace('_', ' ')})"
     radius = "" if fix.radius_m is None else f", within {fix.radius_m:g} m"
     origin = "".join(f", {word} {value}" for word, value in (("site", fix.site), ("from", fix.source)) if value)
     return f"{_where(fix.position)}{radius}{origin}"

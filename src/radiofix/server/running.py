@@ -114,7 +114,7 @@ def _check(settings: Settings, listening: Listening) -> None:
         except ValueError:
             raise InputError(f"{network!r} is not an address or network such as 10.0.0.5 or 10.0.0.0/24") from None
     if bool(listening.cert) != bool(listening.key):
-        raise InputError("--cert and --key go together")
+        raise InputError("`cert=FILE` and `key=FILE` go together")
     if listening.cert:
         try:
             ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(listening.cert, listening.key, password="")
@@ -129,7 +129,7 @@ def bind(listening: Listening) -> socket.socket:
         if not (ipaddress.ip_address(address[0]).is_loopback or listening.cert or listening.allow_http):
             raise InputError(
                 f"serving on {listening.host} without TLS would send passwords and positions in the clear; "
-                "give --cert and --key, or --allow-http behind a TLS proxy or on a network that you trust"
+                "give `cert=FILE` and `key=FILE`, or `allow_http=true` behind a TLS proxy or on a network that you trust"
             )
         return socket.create_server(address[:2], family=family, backlog=_BACKLOG)
     except OSError as error:

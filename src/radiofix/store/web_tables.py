@@ -40,3 +40,12 @@ samples = Table(
     "samples", metadata, Column("minute", BigInteger, primary_key=True, autoincrement=False), *_columns(totals=Text),
     info=TRANSIENT,
 )  # fmt: skip
+
+# The last scan of a person's followed device that got no fix, for the page that explains it.
+refusals = Table(
+    "refusals",
+    metadata,
+    _of("device_id", "devices", primary_key=True),
+    *_columns(time_us=BigInteger, expires_us=BigInteger, reason=Text, scan=LargeBinary),
+    info=TRANSIENT,
+)

@@ -7,8 +7,9 @@ from urllib.parse import parse_qs
 
 import msgspec
 from msgspec import Meta
+from msgspec.structs import replace
 
-from radiofix.model.accounts import Name
+from radiofix.model.accounts import Name, Page
 from radiofix.model.decoding import Notes
 from radiofix.model.messages import FixList, ScanList, decode_scans
 from radiofix.model.options import Options
@@ -16,6 +17,7 @@ from radiofix.model.scans import Scans
 from radiofix.model.schema import Fix, Scan
 from radiofix.model.validation import convert
 from radiofix.server.calls import API, MIB, SMALL_BODY_BYTES, Call, route
+from radiofix.service.refusals import Refusal, list_refusals
 from radiofix.service.serving import locating
 
 
@@ -29,6 +31,7 @@ class _Own(msgspec.Struct):
 
 
 _QUERY: dict[str, Any] = get_type_hints(_Own, include_extras=True) | get_type_hints(Options, include_extras=True)
+_NOTES_SHOWN = 20
 _REPEATABLE = {each.name for each in msgspec.structs.fields(Options) if each.default == ()}
 _FLAGS = {each.name for shape in (_Own, Options) for each in msgspec.structs.fields(shape) if each.default is False}
 
@@ -44,11 +47,11 @@ def _request(query: bytes) -> locating.Request:
     return locating.Request(options, own.site, own.device, own.follow, own.explain)
 
 
-async def _scans(request: Call, limit: int) -> tuple[Scans, bool]:
+async def _scans(request: Call, notes: Notes, limit: int) -> tuple[Scans, bool]:
     body = await request.body()
     if len(body) <= SMALL_BODY_BYTES:
-        return decode_scans(body, Notes(), limit)
-    return await asyncio.wrap_future(request.worker.locating_threads.submit(decode_scans, body, Notes(), limit))
+        return decode_scans(body, notes, limit)
+    return await asyncio.wrap_future(request.worker.locating_threads.submit(decode_scans, body, notes, limit))
 
 
 @route(
@@ -60,11 +63,14 @@ async def locate(request: Call) -> Fix:
 
     `{"scans": [...]}` is a burst: scans taken standing still, pooled into one fix. Having no fix is also a 200.
     """
-    asked = _request(request.scope["query_string"])
-    scans, listed = await _scans(request, locating.MAX_BURST)
+    asked, notes = _request(request.scope["query_string"]), Notes()
+    scans, listed = await _scans(request, notes, locating.MAX_BURST)
     if listed:
         scans, asked = locating.as_burst(scans, asked)
-    return (await locating.locate(request.worker, request.caller, scans, asked))[0]
+    (fix,) = await locating.locate(request.worker, request.caller, scans, asked)
+    if notes and fix.explanation:
+        return replace(fix, explanation=replace(fix.explanation, dropped=dict(notes.most_common(_NOTES_SHOWN))))
+    return fix
 
 
 @route(
@@ -77,8 +83,14 @@ async def locate_batch(request: Call) -> FixList:
     One fix for each scan, in order; with `burst`, one for each trace.
     """
     asked = _request(request.scope["query_string"])
-    scans, _ = await _scans(request, locating.MAX_BATCH)
+    scans, _ = await _scans(request, Notes(), locating.MAX_BATCH)
     return FixList(await locating.locate(request.worker, request.caller, scans, asked) if len(scans) else [])
 
 
-HANDLERS = [locate, locate_batch]
+@route("GET", f"{API}/me/refusals", "track")
+def refusals(request: Call) -> Page[Refusal]:
+    """The last scan of each of your followed devices that got no fix, for ten minutes."""
+    return Page(list_refusals(request.database, request.caller), None)
+
+
+HANDLERS = [locate, locate_batch, refusals]
