@@ -17,7 +17,8 @@ lint: $(VENV)/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# ARGS=--git installs from a git URL instead; ARGS=--cold lends it no compiled kernels.
+# ARGS=--git installs from a git URL instead; ARGS=--cold lends it no compiled kernels;
+# ARGS=--lowest takes the lowest version of each dependency that pyproject.toml allows.
 install-check: $(VENV)/.product
 	$(BIN)/python .ci/check_install.py $(ARGS)
 

@@ -2,6 +2,7 @@
 installation nor any cache: the demo, an import, a report, and the server with its pages.
 
 Kernels that this account has already compiled from the same source are lent, read-only. With --cold there are none.
+With --lowest, each dependency is of the lowest version that pyproject.toml declares, and kernels are compiled once.
 """
 
 import argparse
@@ -14,6 +15,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import tomllib
 import urllib.request
 import zipfile
 from http.cookiejar import CookieJar
@@ -36,7 +38,16 @@ def run(*command, **options):
     return output
 
 
-def install(root, from_git):
+def lowest_versions(root):
+    """As a file of constraints. So each floor must be a version that was released."""
+    declared = tomllib.loads((REPOSITORY / "pyproject.toml").read_text())["project"]["dependencies"]
+    floors = [re.match(r"([\w-]+)(?:\[\w+\])?>=([\d.]+)", each) for each in declared]
+    assert all(floors), "each dependency needs a floor"
+    (path := root / "lowest.txt").write_text("".join(f"{floor[1]}=={floor[2]}\n" for floor in floors))
+    return path
+
+
+def install(root, from_git, constraints):
     run(sys.executable, "-m", "venv", root / "venv")
     pip = root / "venv" / "bin" / "pip"
     if from_git:
@@ -47,17 +58,17 @@ def install(root, from_git):
         tracked = run("git", "ls-files", "radiofix", cwd=REPOSITORY / "src").splitlines()
         with zipfile.ZipFile(source) as wheel:
             assert not (missing := set(tracked) - set(wheel.namelist())), f"the wheel lacks {missing}"
-    run(pip, "install", "-qq", "--no-compile", "--constraint", REPOSITORY / "constraints.txt", source)
+    run(pip, "install", "-qq", "--no-compile", "--constraint", constraints, source)
 
 
-def use(root):
+def use(root, kernels):
     (work := root / "work").mkdir()
     (work / "survey.csv").write_text(SURVEY)
     radiofix, sealed = root / "venv" / "bin" / "radiofix", str(root / "home")
     environment = {
         "PATH": os.defpath,
         "HOME": sealed,
-        "NUMBA_CACHE_DIR": sealed,
+        "NUMBA_CACHE_DIR": str(kernels),
         "RADIOFIX_DB": str(work / "radiofix.db"),
     }
     there = {"cwd": work, "env": environment}
@@ -110,16 +121,18 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--git", action="store_true", help="install the last commit from a git URL, not a wheel")
     parser.add_argument("--cold", action="store_true", help="compile every kernel in every process")
+    parser.add_argument("--lowest", action="store_true", help="install the lowest declared versions")
     arguments = parser.parse_args()
     os.environ.pop("PYTHONPATH", None)
     with tempfile.TemporaryDirectory() as folder:
-        install(root := Path(folder), arguments.git)
+        root = Path(folder)
+        install(root, arguments.git, lowest_versions(root) if arguments.lowest else REPOSITORY / "constraints.txt")
         (root / "home").mkdir()
         cache = Path(os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("radiofix"))
-        if cache.is_dir() and not arguments.cold:
+        if cache.is_dir() and not (arguments.cold or arguments.lowest):
             shutil.copytree(cache, root / "home", dirs_exist_ok=True)
         run("chmod", "-R", "a-w", root / "venv", root / "home")
-        use(root)
+        use(root, root / ("kernels" if arguments.lowest else "home"))
 
 
 if __name__ == "__main__":
