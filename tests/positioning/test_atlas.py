@@ -10,7 +10,7 @@ from radiofix import Options
 from radiofix.evaluation import simulator as sim
 from radiofix.model.frames import ControlPoint, Georeference
 from radiofix.model.ids import Radio
-from radiofix.positioning.atlas import Atlas
+from radiofix.positioning.atlas import Atlas, Provenance
 from radiofix.positioning.building import fit_site
 from radiofix.positioning.locator import Locator
 
@@ -70,14 +70,15 @@ def test_where_every_site_refuses_the_reason_is_that_of_the_likeliest():
     assert answers(Atlas([]), [heard(**LEVELS)]) == ["unknown_transmitters"]
 
 
-def test_a_garage_wins_over_its_city_and_the_street_does_not():
+@pytest.mark.parametrize("of_city", [Provenance.SURVEYED, Provenance.CONTRIBUTED])
+def test_a_garage_wins_over_its_city_and_the_street_does_not(of_city):
     town, garage = sim.town(300, 200, access_points=60, cells=5, seed=3), sim.Building(108, 108, 48, 24)
     rng = np.random.default_rng(0)
     own = sim.transmitters(Radio.WIFI, garage.sample(8, rng), rng)
     world = replace(town, buildings=(garage,), transmitters=np.concatenate([town.transmitters, own]))
     city = fit_site(sim.listen(world, sim.streets(world.area), seed=1), "city")
     inside = fit_site(sim.listen(replace(world, origin=None), sim.grid(garage, 3), seed=2), "garage")
-    atlas = Atlas([Locator(city), Locator(inside)])
+    atlas = Atlas([Locator(city), Locator(inside)], provenances=[of_city, Provenance.SURVEYED])
     for name, path in (("garage", sim.scattered(garage, 100)), ("city", sim.streets(world.area))):
         found = atlas.locate(sim.listen(world, path, gnss=False, seed=4), Options()).labels("site")
         assert found.count(name) > 0.95 * len(found)
@@ -88,3 +89,11 @@ def test_the_choice_of_site_does_not_change_the_fix(simulated_office):
     first = next(iter(scans)).wifi[0]
     atlas = Atlas([site("neighbour", **LEVELS, **{first.id: -88}), office])
     assert list(atlas.locate(scans, ALWAYS)) == list(office.locate(scans, ALWAYS))
+
+
+def test_a_surveyed_site_wins_over_contributions():
+    street = {"x": -75, "y": -80, "z": -85}
+    sites = [site("outdoors", 51.0, **LEVELS, **street), site("home", **LEVELS)]
+    scans = [heard(**LEVELS), heard(**LEVELS, **street)]
+    for provenances in ([Provenance.CONTRIBUTED, Provenance.MIXED], [Provenance.MIXED, Provenance.SURVEYED]):
+        assert answers(Atlas(sites, provenances=provenances), scans) == ["home", "home"]

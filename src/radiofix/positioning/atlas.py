@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Iterator, Mapping, Sequence
+from enum import IntEnum
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from radiofix.model.schema import Fix
 from radiofix.positioning.batches import in_parts
 from radiofix.positioning.locator import Locator, with_explanations
 from radiofix.positioning.queries import first_at_least
+from radiofix.positioning.refusals import with_cause
 from radiofix.positioning.tracking import Georeferences, follow
 from radiofix.radiomap.site_map import Layer, SiteMap
 
@@ -25,16 +27,27 @@ _NO_SITE, _AMBIGUOUS = -1, -2
 _ALWAYS = Options(always=True)
 
 
+class Provenance(IntEnum):
+    """Where a site's scans came from, the most trusted first. Anyone's phone can put a home on a contributed map."""
+
+    SURVEYED, MIXED, CONTRIBUTED = range(3)
+
+
 class Atlas:
     """Has the interface of a `Locator`. `nowhere` answers where no site knows any transmitter.
 
-    If `like` has the same maps, its index is used again.
+    If `like` has the same maps, its index is used again. Without `provenances`, every site was surveyed.
     """
 
     def __init__(
-        self, locators: Sequence[Locator], nowhere: Locator | None = None, like: "Atlas | None" = None
+        self,
+        locators: Sequence[Locator],
+        nowhere: Locator | None = None,
+        like: "Atlas | None" = None,
+        provenances: Sequence[Provenance] = (),
     ) -> None:
         self._locators = locators
+        self._provenances = np.array(provenances or [Provenance.SURVEYED] * len(locators), int)
         self._nowhere = nowhere or Locator(SiteMap(None, Frame.NONE, {}))
         self.georeferences: Georeferences = {key: its for each in locators for key, its in each.georeferences.items()}
         self._layers = [each.site.layers for each in locators]
@@ -70,7 +83,8 @@ class Atlas:
             return
         for index, choice in enumerate(self._choose(queries, options).tolist()):
             if choice == _AMBIGUOUS:
-                yield from self.locate(queries[index], options)
+                (fix,) = self.locate(queries[index], options)
+                yield with_cause(fix, queries[index], [each.locate for each in self._locators], options)
             else:
                 yield from self._locator(choice).explain(queries[index], options)
 
@@ -84,7 +98,10 @@ class Atlas:
         choices, scans, sites, known = _candidates(queries.offsets, queries.readings, *self._index, len(self._locators))
         if not len(scans):
             return choices
-        scores = _scores(scans, np.column_stack([self._evidence(queries, scans, sites, options), known]))
+        evidence, accepted = self._evidence(queries, scans, sites, options)
+        measures = np.column_stack([evidence, known])
+        kept = _most_trusted(scans, self._provenances[sites], accepted | (_scores(scans, measures) >= _ALIKE))
+        scans, sites, scores = scans[kept], sites[kept], _scores(scans[kept], measures[kept])
         order = np.lexsort((sites, -scores, scans))
         alike = order[scores[order] >= _ALIKE]
         scans, sites = scans[alike], sites[alike]
@@ -103,17 +120,19 @@ class Atlas:
                     choices[scans[first]] = _AMBIGUOUS
         return choices
 
-    def _evidence(self, queries: Scans, scans: Array, sites: Array, options: Options) -> Array:
-        """For each pair: the evidence of `auto` from short-range radios and from cells. A refusal gives none."""
+    def _evidence(self, queries: Scans, scans: Array, sites: Array, options: Options) -> tuple[Array, Array]:
+        """For each pair: the evidence of `auto` from short-range radios and from cells, of which a refusal gives none;
+        and whether a short-range radio fits the map well."""
         judging = Options(always=options.always, policy=options.policy, min_routers=options.min_routers)
-        evidence = np.zeros((len(scans), 2))
+        evidence, accepted = np.zeros((len(scans), 2)), np.zeros(len(scans), bool)
         for site in np.unique(sites):
             pairs = np.flatnonzero(sites == site)
             part = queries[scans[pairs]]
             for radio, module in self._locators[site].radios.items():
                 found = module.locate(part, judging)
                 evidence[pairs, int(radio is Radio.CELL)] += found.ok * np.maximum(found.rows["evidence"], 0.1)
-        return evidence
+                accepted[pairs] |= found.ok & (found.rows["confident"] != 0) & (radio is not Radio.CELL)
+        return evidence, accepted
 
 
 def _index_of(sites: Sequence[Mapping[Radio, Layer]]) -> tuple[Array, Array]:
@@ -164,6 +183,14 @@ def _scores(scans: Array, measures: Array) -> Array:
     deciding = np.arange(len(scans)), (best > 0).argmax(axis=1)
     scores: Array = measures[deciding] / best[deciding]
     return scores
+
+
+def _most_trusted(scans: Array, provenances: Array, fitting: Array) -> Array:
+    """Which pairs fit, and are of the most trusted provenance among their query's that do."""
+    ranks = np.where(fitting, provenances, len(Provenance))
+    starts, counts = np.unique(scans, return_index=True, return_counts=True)[1:]
+    kept: Array = ranks == np.minimum.reduceat(ranks, starts).repeat(counts)
+    return kept
 
 
 def _finest_of_overlapping(fixes: Array) -> int | None:
