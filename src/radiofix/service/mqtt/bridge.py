@@ -45,7 +45,9 @@ class Bridge:
                 return
         if self._hold():
             try:
-                asyncio.run(self._lead())
+                # aiomqtt watches its socket with `add_reader`, which Windows' default loop lacks.
+                with asyncio.Runner(loop_factory=asyncio.SelectorEventLoop) as runner:
+                    runner.run(self._lead())
             finally:
                 with suppress(StoreError), self._database.write() as connection:
                     self._lease.release(connection)

@@ -10,6 +10,7 @@ from radiofix.station.scanners.common import Heard, gist, reading
 
 _LISTEN_S = 3.0
 _APPLE, _IBEACON, _ALTBEACON = 0x004C, b"\x02\x15", b"\xbe\xac"
+_NO_LEVEL_DBM = -127  # what bleak reports when BlueZ has no level for a device
 _EDDYSTONE = "0000feaa-0000-1000-8000-00805f9b34fb"
 
 
@@ -27,7 +28,7 @@ def listen(everything: bool) -> Heard:
         raise StationError(f"Bluetooth cannot scan; is it on? ({gist(str(error)) or type(error).__name__})") from None
     readings = []
     for device, advertisement in found.values():
-        if everything or _is_beacon(advertisement):
+        if advertisement.rssi > _NO_LEVEL_DBM and (everything or _is_beacon(advertisement)):
             readings += reading(device.address.lower(), advertisement.rssi)
     return Heard(readings, time.monotonic())
 
