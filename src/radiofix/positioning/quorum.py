@@ -5,21 +5,40 @@ With one, or with one and any other from elsewhere, knowing a router's address w
 
 import numpy as np
 
+from radiofix.estimators.fitting import derived
 from radiofix.integrity.expecting import expectation
 from radiofix.model.arrays import Array
 from radiofix.model.jit import finite_kernel
+from radiofix.model.scans import Scans
 from radiofix.radiomap.field import Field
+from radiofix.radiomap.likeness import Levels, of_one_box
 from radiofix.radiomap.observations import Observations
+from radiofix.radiomap.tile import Tile
+
+_MOST_COMPARED = 24
 
 
 def short_of_routers(
-    field: Field, routers: Array, queries: Observations, spots: Array, nearest: Array, wanted: int
-) -> Array:
-    """Which queries have too few that the map expects at their best match. `nearest` refers to `spots`."""
+    field: Field, routers: Array, queries: Observations, spots: Array, nearest: Array, wanted: int,
+    tile: Tile | None = None, scans: Scans | None = None, sources: Array | None = None,
+) -> Array:  # fmt: skip
+    """Which queries have too few that the map expects at their best match, or no two that are shown to be apart.
+
+    `nearest` refers to `spots`. Entry i of `queries` came from reading `sources[i]` of `scans`.
+    """
     if spots is not field.spots:
         nearest = nearest[:, :1].copy()
         _snap(field.spots, field.prior, spots, nearest)
-    return _short(field.postings, field.group, field.row, field.rows, routers, *queries[:2], nearest, wanted)
+    most = max(wanted, _MOST_COMPARED)
+    offsets, counted = _expected(
+        field.postings, field.group, field.row, field.rows, routers, *queries[:2], nearest, most
+    )
+    if tile is None or scans is None or sources is None:
+        return np.array(np.diff(offsets) < wanted)
+    levels = derived(tile, "levels", lambda: Levels.of(tile.survey))
+    heard = scans.readings["key"][sources[counted]]
+    too_few: Array = (offsets[1:] - offsets[:-1] < wanted) | of_one_box(levels, offsets, heard, scans.texts)
+    return too_few
 
 
 @finite_kernel
@@ -33,20 +52,20 @@ def _snap(nodes: Array, prior: Array, spots: Array, nearest: Array) -> None:
 
 
 @finite_kernel
-def _short(
+def _expected(
     postings: Array, group: Array, row: Array, rows: Array, routers: Array, offsets: Array, entries: Array,
-    nearest: Array, wanted: int,
-) -> Array:  # fmt: skip
-    too_few = np.ones(len(nearest), np.bool_)
-    seen = np.empty(wanted, np.int32)
+    nearest: Array, most: int,
+) -> tuple[Array, Array]:  # fmt: skip
+    """For each query, one entry of each router that is expected, up to `most`."""
+    ends, counted, count = np.zeros(len(nearest) + 1, np.int64), np.empty(len(entries), np.int64), 0
     for query in range(len(nearest)):
-        count = 0
-        for entry in entries[offsets[query] : offsets[query + 1]]:
-            if count < wanted and entry["share"] > 0:
-                seen[count] = routers[entry["transmitter"]]
-                new = expectation(postings, group, row, rows, entry["transmitter"], nearest[query, :1])[0] > 0
-                for earlier in range(count):
-                    new &= seen[earlier] != seen[count]
-                count += new
-        too_few[query] = count < wanted
-    return too_few
+        for at in range(offsets[query], offsets[query + 1]):
+            transmitter = entries[at]["transmitter"]
+            new = count - ends[query] < most and entries[at]["share"] > 0
+            for earlier in counted[ends[query] : count]:
+                new = new and routers[entries[earlier]["transmitter"]] != routers[transmitter]
+            if new and expectation(postings, group, row, rows, transmitter, nearest[query, :1])[0] > 0:
+                counted[count] = at
+                count += 1
+        ends[query + 1] = count
+    return ends, counted[:count]
