@@ -19,7 +19,7 @@ from radiofix.model.options import DEFAULTS, Options
 from radiofix.model.scans import Scans
 from radiofix.model.schema import Fix
 from radiofix.plugins import installed_modules
-from radiofix.positioning.atlas import Atlas
+from radiofix.positioning.atlas import Atlas, Provenance
 from radiofix.positioning.locator import Locator, queries_of
 from radiofix.positioning.tracking import Georeferences, resume
 from radiofix.radiomap.place_map import SURVEY_POINT, PlaceMap
@@ -56,6 +56,7 @@ class Loaded(NamedTuple):
     signatures: tuple[str, ...]  # of its tiles
     corrections: Mapping[Radio, Corrections]
     points: Array  # of its survey, where it has places
+    provenance: Provenance
 
 
 class Maps:
@@ -94,7 +95,7 @@ class Maps:
             }
             if loaded != self._loaded:
                 replaced = _signatures(self._loaded) - _signatures(loaded)
-                atlas = Atlas([each.locator for each in loaded.values()], like=self._atlases[None])
+                atlas = _atlas_of(list(loaded.values()), like=self._atlases[None])
                 self._loaded, self._atlases = loaded, {None: atlas}
                 self._forget(replaced)
 
@@ -140,7 +141,7 @@ class Maps:
     def _atlas(self, among: frozenset[int] | None) -> Atlas:
         atlases = self._atlases
         if among not in atlases:
-            atlases[among] = Atlas([each.locator for each in self._loaded.values() if each.site.id in (among or ())])
+            atlases[among] = _atlas_of([each for each in self._loaded.values() if each.site.id in (among or ())])
         return atlases[among]
 
     def _sites(self) -> list[sites.Site]:
@@ -158,6 +159,7 @@ class Maps:
                 entries, located = maps.entries(connection, site.id), towers.of_site(connection, site.id)
                 layers, signatures = self._layers(site, entries), tuple(entry.signature for entry in entries)
                 points = np.concatenate([np.empty(0, SURVEY_POINT), *(entry.points for entry in entries)])
+            provenance = _provenance(surveys.imports_of(connection, site.id))
             names = surveys.texts_of(connection, site.id, np.unique(points["place"]).tolist())
             place_map = PlaceMap.of(points, names, places.drawn(connection, site.id).outlines, site.frame)
             if before and before.site.rules_version == site.rules_version:
@@ -166,7 +168,8 @@ class Maps:
                 corrections = corrections_of(dossiers.rules(connection, site.id))
         georeference = Georeference(site.control_points) if site.control_points else None
         site_map = SiteMap(site.name, site.frame, layers, georeference, located, place_map)
-        return Loaded(site, Locator(site_map, installed_modules(), corrections), signatures, corrections, points)
+        locator = Locator(site_map, installed_modules(), corrections)
+        return Loaded(site, locator, signatures, corrections, points, provenance)
 
     def _layers(self, site: sites.Site, entries: list[maps.TileEntry]) -> dict[Radio, Layer]:
         layers = {}
@@ -202,6 +205,17 @@ class Maps:
                 self._tiles.pop(signature, None)
         if self._files:
             self._files.remove(signatures)
+
+
+def _atlas_of(loaded: list[Loaded], like: Atlas | None = None) -> Atlas:
+    return Atlas([each.locator for each in loaded], like=like, provenances=[each.provenance for each in loaded])
+
+
+def _provenance(imports: list[surveys.Import]) -> Provenance:
+    contributed = [each.source == surveys.CONTRIBUTIONS for each in imports if each.scans]
+    if not any(contributed):
+        return Provenance.SURVEYED
+    return Provenance.CONTRIBUTED if all(contributed) else Provenance.MIXED
 
 
 def _signatures(loaded: Mapping[str, Loaded]) -> set[str]:
