@@ -123,7 +123,7 @@ class RadioMap:
         if chosen.smooth:
             raise InputError("smoothing needs the whole trace; use locate(scans, smooth=True)")
         fixes = self._locator.locate(_as_scans(scans, self._columns), chosen.untracked)
-        return step(fixes, state, self._locator.georeferences)
+        return step(fixes, state, self._locator.sites)
 
     def explain(self, scans: ScansLike, **options: Any) -> list[Fix]:
         """As `locate`, with each fix's `explanation` filled in."""

@@ -18,10 +18,12 @@ from radiofix.model.schema import Explanation, Fix, ModuleReport, Neighbour
 from radiofix.positioning.batches import in_parts
 from radiofix.positioning.gnss import GnssModule
 from radiofix.positioning.module import Module, ModuleFactory
+from radiofix.positioning.places import name_places
 from radiofix.positioning.policy import FUSED, combine
 from radiofix.positioning.radio import RadioModule
+from radiofix.positioning.refusals import with_cause
 from radiofix.positioning.towers import TowerModule
-from radiofix.positioning.tracking import Georeferences, follow
+from radiofix.positioning.tracking import Sites, follow
 from radiofix.radiomap.bursts import pool_bursts
 from radiofix.radiomap.site_map import SiteMap
 
@@ -64,11 +66,12 @@ class Locator:
         self._keys = {name: text_key(name) for name in (FUSED, site.name, *(each.name for each in modules)) if name}
         self._texts = {key: name for name, key in self._keys.items()}
         self._site_key = self._keys[site.name] if site.name else NO_TEXT
-        self.georeferences: Georeferences = {self._site_key: site.georeference} if site.georeference else {}
+        self.sites: Sites = {self._site_key: site}
+        self.georeferences = self.sites
 
     def locate(self, queries: Scans, options: Options) -> Fixes:
         fixes = in_parts(lambda part: self._run(part, options).fixes, queries)
-        return follow(fixes, self.georeferences, smooth=options.smooth) if options.tracked else fixes
+        return follow(fixes, self.sites, smooth=options.smooth) if options.tracked else fixes
 
     def explain(self, queries: Scans, options: Options) -> Iterator[Fix]:
         """Each fix, with what went into it."""
@@ -84,7 +87,8 @@ class Locator:
             )
             keys = query.readings["key"][fixes.verdicts == Verdict.USED].tolist()
             names = tuple(sorted(query.texts[key] for key in keys))
-            yield replace(fixes[0], explanation=Explanation(names, fixes.ignored(0, Verdict.UNKNOWN), reports))
+            fix = replace(fixes[0], explanation=Explanation(names, fixes.ignored(0, Verdict.UNKNOWN), reports))
+            yield with_cause(fix, query, [self.locate], options)
 
     def _report(self, module: Module, answer: Fixes, used: bool, options: Options) -> ModuleReport:
         nearest = _merged(module.nearest(answer.queries, options)) if isinstance(module, RadioModule) else ()
@@ -111,6 +115,7 @@ class Locator:
         sources = np.array([self._keys[module.name] for module, _ in answers], np.int64)
         cascade = options.policy == "cascade"
         used = combine(stacked, sources, gnss, cascade, queries.rows, queries.offsets, self._site_key, fixes.rows)
+        name_places(fixes, self.sites)
         return _Outcome(fixes, answers, used)
 
 

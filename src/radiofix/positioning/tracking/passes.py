@@ -39,50 +39,50 @@ LATEST = np.dtype([("time_us", "i8"), ("site", "i8"), *((name, "f8") for name in
 STATE = np.dtype(
     [("latest", LATEST), ("motion", MOTION), ("gaits", GAUSSIAN, (GAITS,)), ("level", STAY), ("place", STAY)]
 )
-# What the backward pass needs to know of each step.
+# What the later passes need to know of each step.
 _STEP = np.dtype(
     [
         ("row", "i8"),
         ("stride", "c16"),
-        ("slow_m", "f8"),
-        ("jitter", "f8"),
-        ("place_share", "f8"),
+        *((name, "f8") for name in ("interval_s", "slow_m", "jitter", "place_share")),
         *((name, "i8") for name in ("fixes", "wild", "level_scans", "place_scans")),
+        *((name, "?") for name in ("moving", "new_floor", "on_floor")),
     ]
 )
 
 
-def run(
+def track_positions(
     states: Array, owners: Array, order: Array, times_us: Array, fixes: Array, both: bool, constants: Array
-) -> Array:
-    """New rows for `fixes`, taken in `order`, in which each track's are together. Advances `states[owners]`."""
-    tracked = fixes.copy()
-    parts = states["latest"], states["motion"], states["gaits"], states["level"], states["place"]
-    _run(*parts, owners, order, times_us, fixes, both, constants, tracked)
-    return tracked
+) -> tuple[Array, Array]:
+    """Track the coordinates and floors of `fixes`, taken in `order`, in which each track's are together.
+
+    Advances `states[owners]`. Returns the steps, for `hold_places`, and new rows for `fixes`.
+    """
+    tracked, steps = fixes.copy(), np.zeros(len(order), _STEP)
+    parts = states["latest"], states["motion"], states["gaits"], states["level"]
+    return steps[: _run(*parts, owners, order, times_us, fixes, both, constants, steps, tracked)], tracked
 
 
 @kernel
 def _run(
-    latests: Array, motions: Array, all_gaits: Array, levels: Array, places: Array,
-    owners: Array, order: Array, times_us: Array, fixes: Array, both: bool, constants: Array, tracked: Array,
-) -> None:  # fmt: skip
-    kept = len(order) if both else 1
-    steps, beliefs, drifts = np.zeros(kept, _STEP), np.empty(kept, GAUSSIAN), np.empty(kept, DRIFT)
+    latests: Array, motions: Array, all_gaits: Array, levels: Array, owners: Array, order: Array,
+    times_us: Array, fixes: Array, both: bool, constants: Array, steps: Array, tracked: Array,
+) -> int:  # fmt: skip
+    beliefs, drifts = np.empty(len(order), GAUSSIAN), np.empty(len(order), DRIFT)
     scratch, count = np.empty(GAITS, DRIFT), 0
     for row in order:
         fix, answer, track = fixes[row], tracked[row], owners[row]
         if fix["reason"] or track < 0:
             continue
-        latest, motion, level, place = latests[track], motions[track], levels[track], places[track]
+        latest, motion, level = latests[track], motions[track], levels[track]
         timed = times_us[row] != NO_TIME and latest["time_us"] != NO_TIME
         interval_s = (times_us[row] - latest["time_us"]) / 1e6 if timed else _USUAL_INTERVAL_S
         if level["scans"] and -_LATE_S < interval_s < 0:
             continue
         if not 0 <= interval_s < _FORGOTTEN_S:
-            motion["fixes"] = level["scans"] = place["scans"] = 0
+            motion["fixes"] = level["scans"] = 0
         if fix["site"] != latest["site"]:
-            level["scans"] = place["scans"] = 0
+            level["scans"] = 0
         interval_s = max(interval_s, _SHORTEST_S)
 
         step, belief = steps[count], beliefs[count]
@@ -102,42 +102,56 @@ def _run(
                 radius_m = max(radius_m, abs(belief["at"]) + fix["radius_m"]) if motion["wild"] else radius_m
                 _move(fix, (1 - lean) * belief["at"], radius_m, answer)
 
-        _label(fix, level, place, interval_s, moving, answer)
+        _hold_floor(fix, level, interval_s, step, answer)
         latest["time_us"], latest["site"] = times_us[row], fix["site"]
         latest["x_m"], latest["y_m"], latest["lat"], latest["lon"] = fix["x_m"], fix["y_m"], fix["lat"], fix["lon"]
-        if both:
-            step["row"], step["stride"], step["fixes"], step["wild"] = row, stride, motion["fixes"], motion["wild"]
-            step["slow_m"], step["jitter"], step["place_share"] = motion["slow_m"], motion["jitter"], share_of(place)
-            step["level_scans"], step["place_scans"] = level["scans"], place["scans"]
-            count += 1
-    _smooth_points(steps[:count], beliefs, drifts, fixes, constants, tracked)
-    _backdate_labels(steps[:count], fixes, tracked)
+        step["row"], step["stride"], step["fixes"], step["wild"] = row, stride, motion["fixes"], motion["wild"]
+        step["slow_m"], step["jitter"] = motion["slow_m"], motion["jitter"]
+        step["interval_s"], step["moving"] = interval_s, moving
+        count += 1
+    if both:
+        _smooth_points(steps[:count], beliefs, drifts, fixes, constants, tracked)
+        _backdate_floors(steps[:count], tracked)
+    return count
 
 
 @kernel
-def _label(fix: Any, level: Array, place: Array, interval_s: float, moving: bool, answer: Array) -> None:
-    floor_before = level["outer"][0], level["inner"][0]
+def _hold_floor(fix: Any, level: Array, interval_s: float, step: Array, answer: Array) -> None:
+    begun, before = level["scans"] > 0, (level["outer"][0], level["inner"][0])
     observe(level, fix["building"], fix["floor"], 1.0, interval_s, _FLOOR_MARGIN)
-    answer["building"], answer["floor"] = level["outer"][0], level["inner"][0]
-    if (answer["building"], answer["floor"]) != (fix["building"], fix["floor"]):
+    held = level["outer"][0], level["inner"][0]
+    answer["building"], answer["floor"] = held
+    step["new_floor"], step["level_scans"] = not begun or held != before, level["scans"]
+    step["on_floor"] = held == (fix["building"], fix["floor"])
+    if not step["on_floor"]:
         answer["floor_probability"] = share_of(level) if answer["floor"] else np.nan
-    vote = fix["place_probability"] if fix["place_probability"] > 0 else 1.0
-    if floor_before != (answer["building"], answer["floor"]):
-        place["scans"] = 0
-        observe(place, 0, fix["place"], vote, interval_s, _ROOM_MARGIN)
-        place["scans"] = level["scans"]
-    elif floor_before == (fix["building"], fix["floor"]):
-        observe(place, 0, fix["place"], vote, interval_s, _PASSING_MARGIN if moving else _ROOM_MARGIN)
-    else:
-        # A room on a floor that is not believed gets no vote.
-        place["scans"] += 1
-    _name_place(fix, place["inner"][0], share_of(place), answer)
 
 
 @kernel
-def _name_place(fix: Array, place: int, share: float, answer: Array) -> None:
-    answer["place"] = place
-    answer["place_probability"] = fix["place_probability"] if place == fix["place"] else share if place else np.nan
+def hold_places(places: Array, owners: Array, steps: Array, both: bool, fixes: Array) -> None:
+    """Let each fix vote for its own place, and give it that of its stay. Advances `places[owners]`."""
+    held = np.empty(len(steps), np.int64)
+    for at, step in enumerate(steps):
+        fix, place = fixes[step["row"]], places[owners[step["row"]]]
+        vote = fix["place_probability"] if fix["place_probability"] > 0 else 1.0
+        if step["new_floor"]:
+            place["scans"] = 0
+            observe(place, 0, fix["place"], vote, step["interval_s"], _ROOM_MARGIN)
+            place["scans"] = step["level_scans"]
+        elif step["on_floor"]:
+            margin = _PASSING_MARGIN if step["moving"] else _ROOM_MARGIN
+            observe(place, 0, fix["place"], vote, step["interval_s"], margin)
+        else:
+            # A room on a floor that is not believed gets no vote.
+            place["scans"] += 1
+        held[at], step["place_share"], step["place_scans"] = place["inner"][0], share_of(place), place["scans"]
+    # Smoothing gives every scan of a stay the place that the stay ended with.
+    end = len(steps) - 1
+    for at in range(len(steps) - 1, -1, -1):
+        end = at if not both or end - at >= steps[end]["place_scans"] else end
+        fix = fixes[steps[at]["row"]]
+        if fix["place"] != held[end]:
+            fix["place"], fix["place_probability"] = held[end], steps[end]["place_share"] if held[end] else np.nan
 
 
 @kernel
@@ -157,18 +171,15 @@ def _smooth_points(steps: Array, beliefs: Array, drifts: Array, fixes: Array, co
 
 
 @kernel
-def _backdate_labels(steps: Array, fixes: Array, tracked: Array) -> None:
-    """Give every scan of a stay the label that the stay ended with."""
-    level_end = place_end = len(steps) - 1
+def _backdate_floors(steps: Array, tracked: Array) -> None:
+    """Give every scan of a stay the floor that the stay ended with."""
+    end = len(steps) - 1
     for at in range(len(steps) - 1, -1, -1):
-        level_end = at if level_end - at >= steps[level_end]["level_scans"] else level_end
-        place_end = at if place_end - at >= steps[place_end]["place_scans"] else place_end
-        fix, answer = fixes[steps[at]["row"]], tracked[steps[at]["row"]]
-        on_level, in_place = tracked[steps[level_end]["row"]], tracked[steps[place_end]["row"]]
-        if (answer["building"], answer["floor"]) != (on_level["building"], on_level["floor"]):
-            answer["floor_probability"] = on_level["floor_probability"]
-        answer["building"], answer["floor"] = on_level["building"], on_level["floor"]
-        _name_place(fix, in_place["place"], steps[place_end]["place_share"], answer)
+        end = at if end - at >= steps[end]["level_scans"] else end
+        answer, last = tracked[steps[at]["row"]], tracked[steps[end]["row"]]
+        if (answer["building"], answer["floor"]) != (last["building"], last["floor"]):
+            answer["floor_probability"] = last["floor_probability"]
+        answer["building"], answer["floor"] = last["building"], last["floor"]
 
 
 @kernel

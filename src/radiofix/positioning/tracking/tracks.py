@@ -10,13 +10,14 @@ import numpy as np
 from radiofix.model.arrays import Array, frozen, group_by
 from radiofix.model.errors import InputError
 from radiofix.model.fixes import Fixes
-from radiofix.model.frames import Georeference
 from radiofix.model.scans import NO_TIME
+from radiofix.positioning.places import confine, name_places
 from radiofix.positioning.tracking.motion import TUNED
-from radiofix.positioning.tracking.passes import STATE, run
+from radiofix.positioning.tracking.passes import STATE, hold_places, track_positions
+from radiofix.radiomap.site_map import SiteMap
 
-# By the key of each site that has one.
-Georeferences = Mapping[int, Georeference]
+# By the key of each one's name.
+Sites = Mapping[int, SiteMap]
 
 _LAYOUT = hashlib.blake2b(repr(STATE.descr).encode(), digest_size=4).digest()
 _NO_TRACK = bytes(STATE.itemsize)
@@ -28,22 +29,22 @@ class StateError(InputError):
     """These bytes are not the state of a track in this version."""
 
 
-def follow(fixes: Fixes, georeferences: Georeferences, *, smooth: bool = False, constants: Array = TUNED) -> Fixes:
+def follow(fixes: Fixes, sites: Sites, *, smooth: bool = False, constants: Array = TUNED) -> Fixes:
     """Track each device and trace from its start, by its past alone or, with `smooth`, by all of it."""
     firsts, owners = _owners(fixes.queries.rows)
-    return _advance(fixes, owners, np.zeros(len(firsts), STATE), {}, georeferences, smooth, constants)
+    return _advance(fixes, owners, np.zeros(len(firsts), STATE), {}, sites, smooth, constants)
 
 
-def step(fixes: Fixes, state: bytes | None, georeferences: Georeferences) -> tuple[Fixes, bytes]:
+def step(fixes: Fixes, state: bytes | None, sites: Sites) -> tuple[Fixes, bytes]:
     """Continue one track with these fixes, whatever their device and trace. A `state` of None begins one."""
     raw, texts = _opened(state)
     states = np.frombuffer(bytearray(raw), STATE)
-    tracked = _advance(fixes, np.zeros(len(fixes), np.int64), states, texts, georeferences, False, TUNED)
+    tracked = _advance(fixes, np.zeros(len(fixes), np.int64), states, texts, sites, False, TUNED)
     return tracked, _closed(states, tracked.texts)
 
 
 def resume(
-    fixes: Fixes, states: Mapping[tuple[int, int], bytes], georeferences: Georeferences
+    fixes: Fixes, states: Mapping[tuple[int, int], bytes], sites: Sites
 ) -> tuple[Fixes, dict[tuple[int, int], bytes]]:
     """As `follow`, for scans that arrive in parts. Returns the states that changed, by device and trace."""
     rows = fixes.queries.rows
@@ -52,7 +53,7 @@ def resume(
     opened = [_opened(states.get(name)) for name in names]
     advanced = np.frombuffer(bytearray().join(raw for raw, _ in opened), STATE)
     texts = {key: text for _, each in opened for key, text in each.items()}
-    tracked = _advance(fixes, owners, advanced, texts, georeferences, False, TUNED)
+    tracked = _advance(fixes, owners, advanced, texts, sites, False, TUNED)
     return tracked, {name: _closed(advanced[at : at + 1], tracked.texts) for at, name in enumerate(names)}
 
 
@@ -64,16 +65,22 @@ def _owners(rows: Array) -> tuple[Array, Array]:
 
 
 def _advance(
-    fixes: Fixes, owners: Array, states: Array, texts: dict[int, str], georeferences: Georeferences,
+    fixes: Fixes, owners: Array, states: Array, texts: dict[int, str], sites: Sites,
     smooth: bool, constants: Array,
 ) -> Fixes:  # fmt: skip
     times_us = frozen(fixes.queries.rows["time_us"].copy())
-    rows = run(states, owners, _order(owners, times_us), times_us, fixes.rows, smooth, constants)
-    for site in set(rows["site"].tolist()).intersection(georeferences) if georeferences else ():
-        moved = (rows["site"] == site) & ~np.isnan(rows["x_m"]) & (rows["lat"] != fixes.rows["lat"])
-        local = georeferences[site].plane.to_local(rows["lat"][moved], rows["lon"][moved])
-        rows["x_m"][moved], rows["y_m"][moved] = local
-    return replace(fixes, rows=rows, texts=texts | fixes.texts)
+    steps, rows = track_positions(states, owners, _order(owners, times_us), times_us, fixes.rows, smooth, constants)
+    present = {key: sites[key] for key in set(rows["site"].tolist()) if key in sites}
+    for key, site in present.items():
+        if site.georeference:
+            moved = (rows["site"] == key) & ~np.isnan(rows["x_m"]) & (rows["lat"] != fixes.rows["lat"])
+            local = site.georeference.plane.to_local(rows["lat"][moved], rows["lon"][moved])
+            rows["x_m"][moved], rows["y_m"][moved] = local
+    tracked = replace(fixes, rows=rows, texts=texts | fixes.texts)
+    name_places(tracked, present)
+    hold_places(states["place"], owners, steps, smooth, rows)
+    confine(tracked, present)
+    return tracked
 
 
 def _order(owners: Array, times_us: Array) -> Array:
