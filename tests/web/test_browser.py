@@ -182,7 +182,7 @@ def test_a_user_sees_their_own_device_and_what_is_shared(visitor, sqlite_server,
     me.go("Explain")
     me.fill(A_scan=json.dumps({"wifi": [*scans[0]["wifi"], {"id": "stranger", "rssi_dbm": -40, "ssid": MARKUP}]}))
     me.press("Explain")
-    me.sees("Not in the survey")
+    me.sees("Not in the map")
     me.sees(MARKUP)
     me.settled()
     me.fill(A_scan="{")

@@ -129,7 +129,7 @@ def bind(listening: Listening) -> socket.socket:
         if not (ipaddress.ip_address(address[0]).is_loopback or listening.cert or listening.allow_http):
             raise InputError(
                 f"serving on {listening.host} without TLS would send passwords and positions in the clear; "
-                "give `cert=FILE` and `key=FILE`, or `allow_http=true` behind a TLS proxy or on a network that you trust"
+                "give `cert=FILE` and `key=FILE`, or `allow_http=true` behind a TLS proxy or on a trusted network"
             )
         return socket.create_server(address[:2], family=family, backlog=_BACKLOG)
     except OSError as error:

@@ -26,6 +26,7 @@ class Activity(msgspec.Struct, frozen=True):
     latency: dict[str, int]  # requests located, through any protocol, by the bound in seconds that this took
     sources: dict[str, int]
     refusals: dict[str, int]
+    unread: dict[str, int]  # what other programs sent that could not be used, by protocol and cause
 
 
 def sample(database: Database, now_us: int) -> None:
@@ -57,7 +58,8 @@ def activity_of(database: Database, minutes: int, now_us: int) -> Activity:
         return {name.partition(" ")[2]: int(count) for name, count in whole.most_common() if name.startswith(kind)}
 
     start, rejected = moment(first * _MINUTE_US), int(whole["4xx"])
-    return Activity(start, series("requests"), series("5xx"), rejected, *map(parts, ("took ", "ok ", "no_fix ")))
+    counted = map(parts, ("took ", "ok ", "no_fix ", "unread "))
+    return Activity(start, series("requests"), series("5xx"), rejected, *counted)
 
 
 def _before(database: Database, minute: int) -> _Totals:
@@ -74,6 +76,8 @@ def _totals(database: Database) -> _Totals:
             summed.update({name: int(value), f"{labels[2][0]}xx": int(value)})
         elif name == "locating":
             summed[f"took {labels[0]}"] += int(value)
+        elif name == "unread":
+            summed[f"unread {labels[0]}: {labels[1]}"] += int(value)
         elif name == "fixes":
             summed[" ".join(labels)] += int(value)
     return dict(summed)

@@ -24,6 +24,7 @@ COUNTERS = {
     "observed_scans": ("Located scans offered to the transmitter monitor", "outcome"),
     "events": ("Events about sites, such as a transmitter's change of state", "type", "site", "state"),
     "webhook_posts": ("Attempts to deliver to a webhook", "outcome"),
+    "unread": ("What other programs sent that could not be used", "protocol", "what"),
     "map_builds": ("Maps rebuilt in the background",),
     "errors": ("Failures of the server",),
 }

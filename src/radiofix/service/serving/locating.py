@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace as replace_fields
 
+from radiofix.model.clocks import without_rollovers
 from radiofix.model.errors import InputError
 from radiofix.model.fixes import Fixes, Reason
 from radiofix.model.ids import text_key
@@ -45,6 +46,7 @@ class Request(NamedTuple):
     follow: bool = False
     explain: bool = False
     observed: bool = True  # whether the monitor may take these scans as evidence
+    own_receivers: bool = False  # the readings are of the organisation's receivers, which are nobody's routers
 
 
 TRACKED = Request(Options(track=True), follow=True)
@@ -71,6 +73,8 @@ async def locate(worker: Worker, caller: Caller, scans: Scans, request: Request)
     if request.site is not None:
         await _require_site(worker, caller, request.site)
     options = request.options
+    if request.follow or options.track or caller.gateway:
+        scans = without_rollovers(scans, rows.now_us())
     answer: tuple[list[Fix], list[Report]] | None = None
     if len(scans.rows) == 1 and not (options.burst or options.smooth or request.explain):
         found = await worker.batcher.locate(worker.maps, scans, *question(worker, caller, request))
@@ -105,7 +109,9 @@ def question(worker: Worker, caller: Caller, request: Request) -> tuple[Where, O
     """What to ask the maps. Only a private site answers from one transmitter."""
     site, private = request.site, worker.directory.private_site_ids
     is_private = private and site is not None and (loaded := worker.maps.loaded.get(site)) and loaded.site.id in private
-    return caller.site_ids if site is None else site, _options(request.options, bool(is_private))
+    return caller.site_ids if site is None else site, _options(
+        request.options, bool(is_private) or request.own_receivers
+    )
 
 
 @lru_cache(256)
@@ -145,9 +151,30 @@ def _answer(
             site_id, query = site.site.id if site else None, (found.queries, at)
             reports.append(Report(caller, device, asset_id, *when, site_id, fixes[at], tracker, state, query))
     if request.explain:
-        explained = maps.explain(scans, *question(worker, caller, request))
-        fixes = [replace_fields(fix, explanation=each.explanation) for fix, each in zip(fixes, explained, strict=True)]
+        fixes = _explained(worker, caller, scans, request, fixes)
     return fixes, reports
+
+
+def _explained(worker: Worker, caller: Caller, scans: Scans, request: Request, fixes: list[Fix]) -> list[Fix]:
+    explained = worker.maps.explain(scans, *question(worker, caller, request))
+    if short := [at for at, fix in enumerate(fixes) if fix.site and explained[at].reason == "too_few_transmitters"]:
+        private = frozenset(filter(caller.may_use, worker.directory.private_site_ids))  # one of which answered
+        again = worker.maps.explain(scans, private, _options(request.options, True))
+        for at in short:
+            explained[at] = again[at]
+    building = _building(worker, caller, request.site)
+    return [
+        replace_fields(fix, explanation=each.explanation and replace_fields(each.explanation, building=building))
+        for fix, each in zip(fixes, explained, strict=True)
+    ]
+
+
+def _building(worker: Worker, caller: Caller, only: str | None) -> tuple[str, ...]:
+    """The sites whose surveys are ahead of the maps that this worker answers from."""
+    built = {each.site.id: each.site.map_version for each in worker.maps.loaded.values()}
+    with worker.database.read() as connection:
+        asked = [each for each in sites.all_sites(connection) if caller.may_use(each.id) and only in (None, each.name)]
+    return tuple(each.name for each in asked if built.get(each.id) != each.survey_version)
 
 
 def _observe(worker: Worker, caller: Caller, scans: Scans, request: Request, fixes: Sequence[Fix]) -> None:

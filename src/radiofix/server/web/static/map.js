@@ -6,6 +6,7 @@ import { fill, h } from "./ui.js";
 const { L } = window;
 const { tiles, attribution } = document.body.dataset;
 const PADDING = { padding: [28, 28], animate: false };
+const NO_TILES = "The street map is missing: its tile server refused, or cannot be reached. Zoom out, or have an administrator check Map tiles.";
 
 /** A layout for positions that belong to no site. */
 export const GLOBE = { frame: "wgs84", levels: [], plans: [], outlines: [], control_points: [] };
@@ -77,7 +78,8 @@ export class SiteMap {
     this.hintBox = h("p.overlay.hint", { role: "status" });
     this.blank = h("div.overlay.blank");
     this.legend = h("div.overlay.legend");
-    stage.append(this.floors, this.hintBox, this.blank, this.legend);
+    this.trouble = h("p.overlay.trouble", { role: "status" });
+    stage.append(this.floors, this.hintBox, this.blank, this.legend, this.trouble);
     for (const type of ["keyup", "pointerdown"]) stage.addEventListener(type, () => stage.classList.toggle("keyed", type === "keyup"));
     new ResizeObserver(() => this.leaflet?.invalidateSize()).observe(stage);
   }
@@ -218,7 +220,15 @@ export class SiteMap {
     });
   }
 
+  /** A page is not told why a picture failed, so a refusal and an outage look the same. */
+  #tileLayer() {
+    const layer = L.tileLayer(tiles, { maxNativeZoom: 19, maxZoom: 22 });
+    const missing = () => this.stage.querySelector(".leaflet-tile:not(.leaflet-tile-loaded)");
+    return layer.on("load", () => fill(this.trouble, missing() && NO_TILES));
+  }
+
   #start() {
+    fill(this.trouble);
     this.leaflet?.remove().getContainer().remove();
     this.#groups.clear();
     this.#fitted = false;
@@ -233,7 +243,7 @@ export class SiteMap {
     this.canvas = L.canvas({ pane: "marks", padding: 0.3 });
     L.control.scale({ imperial: false }).addTo(map);
     if (this.geographic && tiles) {
-      L.tileLayer(tiles, { maxNativeZoom: 19, maxZoom: 22 }).addTo(map);
+      this.#tileLayer().addTo(map);
       L.control.attribution({ prefix: false }).addTo(map).addAttribution(h("p", attribution).innerHTML);
     }
     const take = (at) => this.take?.([this.geographic ? at.wrap().lng : at.lng, at.lat]);

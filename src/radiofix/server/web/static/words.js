@@ -3,12 +3,13 @@
 const NONE = "–";
 const SOURCES = { wifi: "Wi-Fi", ble: "Bluetooth", cell: "Cell", gnss: "GNSS", fused: "Fused" };
 const REASONS = {
-  not_scanned: "No radio that the site knows was scanned",
+  not_scanned: "No radio was scanned",
   nothing_heard: "Nothing was heard",
   stale_gnss: "The satellite fix is too old",
-  unknown_transmitters: "No survey has heard these transmitters",
+  unknown_transmitters: "The transmitters are not in the map",
   stale_readings: "The readings are too old",
   too_few_transmitters: "Too few known transmitters",
+  outside_survey: "Unlike any surveyed spot",
   ambiguous_site: "Several sites fit alike",
 };
 
@@ -16,7 +17,12 @@ export const number = (value, digits = 0) =>
   value == null ? NONE : value.toLocaleString("en", { minimumFractionDigits: digits, maximumFractionDigits: digits });
 export const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
 export const metres = (value) => (value == null ? NONE : `${number(value, value < 100 ? 1 : 0)} m`);
-export const percent = (share) => (share == null ? NONE : `${+(share * 100).toFixed(1)}%`);
+export function percent(share) {
+  if (share == null) return NONE;
+  // Only all reads 100%, and only none 0%.
+  const shown = share > 0 && share < 1 ? Math.min(Math.max(share * 100, 0.1), 99.9) : share * 100;
+  return `${+shown.toFixed(1)}%`;
+}
 export const sentence = (code) => code[0].toUpperCase() + code.slice(1).replaceAll("_", " ");
 export const source = (code) => SOURCES[code] ?? code;
 export const reason = (code) => REASONS[code] ?? sentence(code);
@@ -34,9 +40,12 @@ export function age(seconds) {
   return `${Math.floor(seconds / size)} ${unit} ago`;
 }
 
-export function coordinates({ x_m, y_m, lat, lon }) {
+const degrees = ({ lat, lon }) => `${lat.toFixed(6)}, ${lon.toFixed(6)}`;
+
+export function coordinates(position) {
+  const { x_m, y_m, lat } = position;
   if (x_m != null) return `${number(x_m, 1)}, ${number(y_m, 1)} m`;
-  return lat == null ? NONE : `${lat.toFixed(5)}, ${lon.toFixed(5)}`;
+  return lat == null ? NONE : degrees(position);
 }
 
 export function whereabouts(position) {
@@ -47,10 +56,12 @@ export function whereabouts(position) {
 /** The rows that describe a fix. */
 export const ofFix = ({ position, radius_m, place_probability, source: code }) => ({
   "95% radius": radius_m && metres(radius_m),
+  Building: position.building,
   Floor: position.floor,
   Source: source(code),
   Place: position.place && `${position.place}${place_probability ? ` (${Math.round(place_probability * 100)}%)` : ""}`,
-  Position: radius_m && coordinates(position),
+  Position: position.x_m != null && coordinates(position),
+  "Latitude, longitude": position.lat != null && degrees(position),
 });
 
 /** Each state of a transmitter: its tone, and what it means. */

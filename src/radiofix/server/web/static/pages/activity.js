@@ -1,5 +1,5 @@
 import { get } from "../api.js";
-import { $, card, facts, h, load } from "../ui.js";
+import { $, card, facts, h, load, table } from "../ui.js";
 import { count, number, percent, reason, source } from "../words.js";
 
 const COLUMNS = 60;
@@ -31,7 +31,7 @@ function chart(start, counts) {
 
 const refresh = () =>
   load($("#activity"), async () => {
-    const { start, requests, failures, rejected, latency, sources, refusals } = await get(`/activity?minutes=${$("#minutes").value}`);
+    const { start, requests, failures, rejected, latency, sources, refusals, unread } = await get(`/activity?minutes=${$("#minutes").value}`);
     const buckets = Object.entries(latency).sort(([a], [b]) => (a === "+Inf") - (b === "+Inf") || a - b);
     const [timed, fixes, refused] = [latency, sources, refusals].map((counts) => sum(Object.values(counts)));
     const quantile = (share) => (timed ? duration(buckets.find((_, at) => sum(buckets.slice(0, at + 1).map(([, n]) => n)) >= share * timed)[0]) : "–");
@@ -54,6 +54,7 @@ const refresh = () =>
         card("Refusals", bars(named(refusals, reason), fixes + refused, "No scan went without a fix.")),
         card("Time to locate", bars(buckets.map(([bound, value]) => [duration(bound), value]), timed, "Nothing was located in this period.")),
       ),
+      Object.keys(unread).length > 0 && card("Sent by other programs, but not used", table(Object.entries(unread), { What: ([what]) => what, "Count|right": ([, times]) => number(times) })),
     );
   });
 

@@ -11,41 +11,55 @@ const STALE_S = 60;
 const LABELLED = 40; // with more on a floor, all but the chosen one are plain marks
 const TRAIL = 60;
 const HISTORY = 5000;
+const REFUSALS_S = 5;
 
 const map = new SiteMap($("#stage"), { grounds: true });
 const sitePicker = $("#site");
-const layouts = new Map([["", Promise.resolve(GLOBE)]]);
-/** By "device NAME" or "asset NAME": {name, label, asset, latest, trail, history}. */
-const movers = new Map();
+/** By name, a promise of the layout, or of null if the site is gone. */
+const layouts = new Map();
+/** By `keyOf`: {name, label, asset, latest, trail, history}. */
+let movers = new Map();
+/** By device, its last scan that got no fix. */
+let refusals = new Map();
 let chosen = null;
+let picked = null; // the key of the one that the user asked for, which may have no position yet
 let following = true;
 let shownSite = null;
 
+const keyOf = (asset, name) => `${asset ? "asset" : "device"} ${name}`;
 const ageS = ({ latest }) => (Date.now() - new Date(latest.time)) / 1000;
 const siteOf = (fix) => fix.site ?? "";
 const toneOf = (mover) => (mover.asset ? "asset" : "accent");
 const dotOf = (mover) => dot(`tone-${toneOf(mover)}.${mover.asset ? "square" : ""}.${mover.latest && ageS(mover) < STALE_S ? "" : "stale"}`);
 
 function update(asset, { name, label, latest }) {
-  const key = `${asset ? "asset" : "device"} ${name}`;
+  const key = keyOf(asset, name);
   if (!movers.has(key)) movers.set(key, { name, label: label || name, asset, trail: [] });
   const mover = movers.get(key);
   if (latest && !(new Date(mover.latest?.time) >= new Date(latest.time))) {
     mover.latest = latest;
     mover.trail = [...mover.trail.slice(-TRAIL), latest.fix];
   }
-  if (mover.latest && (!chosen || (chosen.asset && !chosen.picked && !asset))) chosen = mover;
+  if (mover.latest && (picked ? key === picked : !chosen || (chosen.asset && !asset))) chosen = mover;
+}
+
+const orGone = (error) => (error.status === 404 ? null : Promise.reject(error));
+
+function layoutOf(name) {
+  if (!name) return GLOBE;
+  if (!layouts.has(name)) layouts.set(name, get(path`/sites/${name}/layout`).catch(orGone));
+  return layouts.get(name).catch((error) => (layouts.delete(name), (shownSite = null), Promise.reject(error)));
 }
 
 async function showSite(name, floor) {
-  if (!layouts.has(name)) layouts.set(name, get(path`/sites/${name}/layout`));
   shownSite = name;
-  const layout = await layouts.get(name).catch((error) => (layouts.delete(name), (shownSite = null), Promise.reject(error)));
+  const layout = await layoutOf(name);
   if (shownSite !== name) return;
-  if (![...sitePicker.options].some(({ value }) => value === name)) sitePicker.append(...options([[name, name || "Elsewhere"]]));
-  sitePicker.value = name;
+  const value = layout ? name : "";
+  if (![...sitePicker.options].some((option) => option.value === value)) sitePicker.append(...options([[value, value || "Elsewhere"]]));
+  sitePicker.value = value;
   sitePicker.hidden = sitePicker.length < 2;
-  map.show(layout, floor);
+  map.show(layout ?? GLOBE, floor);
 }
 
 /** Where to draw a fix, if it is on the site and floor that are shown. One with no floor shows on all. */
@@ -110,13 +124,19 @@ function showChosen() {
 }
 
 function choose(mover) {
-  [chosen, following, mover.picked] = [mover, true, true];
+  [chosen, following, picked] = [mover, true, keyOf(mover.asset, mover.name)];
   return render();
 }
 
 function showList(element, asset, none) {
-  const row = (mover) =>
-    item({ title: mover.label, before: dotOf(mover), current: mover === chosen, onclick: mover.latest && (() => choose(mover)), detail: mover.latest ? `${whereabouts(mover.latest.fix.position)} · ${age(ageS(mover))}` : "Not located yet" });
+  const row = (mover) => {
+    const { name, label, latest } = mover;
+    const refusal = asset ? null : refusals.get(name);
+    const refused = refusal && !(new Date(latest?.time) >= new Date(refusal.time));
+    const detail = refused ? `No fix · ${age(ageS({ latest: refusal }))}` : latest ? `${whereabouts(latest.fix.position)} · ${age(ageS(mover))}` : "Not located yet";
+    const why = refused && link("Why?", `/explain${query({ refused: name })}`, "small");
+    return item({ title: label, before: dotOf(mover), current: mover === chosen, onclick: latest && (() => choose(mover)), detail }, why);
+  };
   const own = [...movers.values()].filter((mover) => mover.asset === asset);
   if (element) fill(element, own.length ? inParts(own, (part) => h("ul.list", part.map(row)), Math.max(50, element.querySelectorAll("li").length)) : h("p.muted", none));
 }
@@ -126,18 +146,56 @@ let pressed = false;
 for (const type of ["pointerdown", "pointerup", "pointercancel"]) addEventListener(type, () => (pressed = type === "pointerdown"));
 
 async function render() {
-  await follow();
-  draw();
-  if (pressed) return;
+  try {
+    await follow();
+    draw();
+  } finally {
+    if (!pressed) showPanel();
+  }
+}
+
+function showPanel() {
   showChosen();
   showList($("#devices"), false, "None of your devices has been located yet.");
   showList($("#assets"), true, "An administrator can share carts, vehicles and tags with you.");
 }
 
+async function fetchRefusals() {
+  refusals = new Map((can("track") ? await all("/me/refusals") : []).map((each) => [each.device, each]));
+  for (const name of refusals.keys()) update(false, { name });
+}
+
+const takeFix = (event) => update(!!event.asset, { name: event.asset ?? event.device, latest: event });
+let meanwhile = null; // the fixes that arrive during a reload
+let behind = true; // until a reload has succeeded
+
+/** Start again from what the server lists, so that nothing stays that was unshared, erased or renamed. */
 async function reload() {
-  const [devices, assets] = await Promise.all([can("track") ? all("/me/devices") : [], all("/me/assets")]);
+  const arrived = (meanwhile = []);
+  behind = false;
+  const lists = [[can("locate") || can("survey"), "/sites"], [can("track"), "/me/devices"], [true, "/me/assets"]];
+  const failed = (error) => (([behind, meanwhile] = [true, null]), Promise.reject(error));
+  const [sites, devices, assets] = await Promise.all(lists.map(([allowed, route]) => (allowed ? all(route) : []))).catch(failed);
+  if (meanwhile !== arrived) return; // a later one is under way
+  const [before, siteBefore] = [chosen, shownSite];
+  [movers, refusals, chosen, shownSite, meanwhile] = [new Map(), new Map(), null, null, null];
+  const awaited = measurement?.running && picked === keyOf(false, measurement.latest.station);
+  const stays = ({ name, latest }, asset) => latest && keyOf(asset, name) === picked;
+  if (!awaited && !devices.some((each) => stays(each, false)) && !assets.some((each) => stays(each, true))) picked = null;
   for (const device of devices) update(false, device);
   for (const asset of assets) update(true, asset);
+  arrived.forEach(takeFix);
+  const same = before && movers.get(keyOf(before.asset, before.name));
+  if (same?.latest) chosen = same;
+
+  layouts.clear();
+  const names = sites.map(({ name }) => name);
+  fill(sitePicker, options(names.map((name) => [name, name])));
+  const asked = !map.layout && names.find((name) => name === new URLSearchParams(location.search).get("site"));
+  if (asked && chosen && siteOf(chosen.latest.fix) !== asked) following = false;
+  if (!chosen || !following) await showSite([asked, siteBefore, ...names].find((name) => names.includes(name)) ?? "");
+  await (before?.history && chosen === same ? toggleTrack(same) : render());
+  await fetchRefusals();
 }
 
 let measurement = null;
@@ -164,8 +222,9 @@ async function locate(station) {
   let shown = null;
   const onChange = ({ latest: { state, problem, throttled } }) => shown === (shown = `${state} ${problem} ${throttled}`) || showStations();
   measurement = await Measurement.start(station, { locate: true, scans: null, duration_s: 3600 }, onChange);
-  following = true;
-  await showStations();
+  picked = keyOf(false, station);
+  [chosen, following] = [movers.get(picked)?.latest ? movers.get(picked) : null, true];
+  await Promise.all([showStations(), render()]);
 }
 
 // The device was asked to report for this page, so it stops when the page goes.
@@ -185,8 +244,10 @@ sitePicker.onchange = action(async () => {
 
 let waiting = false;
 function onEvent(event) {
+  if (event.type === "refresh") action(reload)();
   if (event.type !== "fix") return;
-  update(!!event.asset, { name: event.asset ?? event.device, latest: event });
+  takeFix(event);
+  meanwhile?.push(event);
   if (waiting) return;
   waiting = true;
   setTimeout(action(() => ((waiting = false), render())), movers.size > LABELLED ? 1000 : 100);
@@ -194,18 +255,12 @@ function onEvent(event) {
 
 function onState(flowing) {
   fill($("#connection"), !flowing && "The connection is lost. Trying again.");
-  if (flowing) action(() => reload().then(render))();
+  if (flowing) action(reload)();
 }
 
-await action(async () => {
-  const [sites] = await Promise.all([can("locate") || can("survey") ? all("/sites") : [], reload()]);
-  fill(sitePicker, options(sites.map(({ name }) => [name, name])));
-  const asked = sites.find(({ name }) => name === new URLSearchParams(location.search).get("site"));
-  following = !asked || !chosen || siteOf(chosen.latest.fix) === asked.name;
-  if (!chosen || !following) await showSite((asked ?? sites[0])?.name ?? "");
-  await render();
-})();
+await action(reload)();
 listen(onEvent, onState);
 setInterval(() => document.hidden || action(render, () => {})(), 1000);
+setInterval(() => document.hidden || action(behind ? reload : fetchRefusals, () => {})(), REFUSALS_S * 1000);
 if (can("track")) showStations();
 if (demo) (await import("../demo.js")).start(map);
