@@ -3,10 +3,12 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from radiofix.model.errors import InputError
+from radiofix.model.ids import Radio
 from radiofix.model.plans import Tap
 from radiofix.model.records import from_records
 from radiofix.model.schema import Position, Reading, Scan
 from radiofix.positioning.taps import place_scans
+from radiofix.radiomap.freshness import fresh_readings
 
 
 def at(seconds):
@@ -51,3 +53,40 @@ def test_a_log_in_another_time_zone_names_both_spans():
         place_scans(log([3605]), [taps((0, 0, 0), (10, 1, 1))], "walk")
     with pytest.raises(InputError, match="no scans with a time"):
         place_scans(from_records([Scan(wifi=[])]), [taps((0, 0, 0), (10, 1, 1))], "walk")
+
+
+def heard(*ages_s):
+    return [Reading(f"tx-{number}", -50 - number, age_s) for number, age_s in enumerate(ages_s)]
+
+
+def summary(scans):
+    return [
+        (scan.position.x_m, (scan.time - at(0)).total_seconds(), *(len(each or ()) for each in (scan.wifi, scan.ble)))
+        for scan in scans
+    ]
+
+
+@pytest.mark.parametrize(
+    ("scan", "expected"),
+    [
+        (Scan(at(50), wifi=heard(8, 8, 8)), [(42, 42, 3, 0)]),
+        (Scan(at(50), wifi=heard(3, 4, 6)), [(46, 46, 3, 0)]),
+        (Scan(at(50), wifi=heard(1, 2, 3, 30)), [(48, 48, 3, 0)]),  # one is left over from an earlier sweep
+        (Scan(at(50), wifi=heard(0, 25, 25, 25)), [(25, 25, 3, 0)]),  # the joined network stays fresh
+        (Scan(at(50), wifi=heard(9, 9), ble=heard(None)), [(41, 41, 2, 0), (50, 50, 0, 1)]),
+        (Scan(at(50), wifi=heard(1, 1), ble=heard(None)), [(49, 49, 2, 1)]),
+        (Scan(at(170), wifi=heard(90, 90)), [(80, 80, 2, 0)]),  # logged after the last tap
+    ],
+)
+def test_readings_lie_where_they_were_heard(scan, expected):
+    traces = [taps((0, 0, 0), (100, 100, 0))]
+    placed = place_scans(from_records([scan]), traces, "walk").scans
+    assert summary(placed) == expected
+    assert fresh_readings(placed, *Radio).all()
+    assert list(place_scans(placed, traces, "walk").scans) == list(placed)
+
+
+def test_what_was_heard_before_the_first_tap_or_only_grew_older_is_left_out():
+    scans = [Scan(at(2), wifi=heard(5, 5)), *(Scan(at(20 + age_s), wifi=heard(age_s)) for age_s in (0, 10, 20))]
+    placed = place_scans(from_records(scans), [taps((0, 0, 0), (50, 50, 0))], "walk")
+    assert (summary(placed.scans), placed.outside, placed.repeats) == ([(20, 20, 1, 0)], 1, 2)

@@ -37,7 +37,7 @@ def import_files(
     max_bytes = int(max_gib * 2**30)
     sources = [Source(path, reading, "survey", max_bytes) for path in without_companions(files)]
     if dry_run:
-        _preview(sources, output)
+        _preview(context, site, sources, output)
         return
     if len(files) == 1 and _restored(context, site, files[0], max_bytes, output):
         return
@@ -45,15 +45,18 @@ def import_files(
     from radiofix.service.logs import audit_command
     from radiofix.service.surveying import import_surveys
 
+    remarks: list[str] = []
     try:
         with progress_bar() as progress:
             uploads = [upload_of(source.reader, progress) for source in sources]
             database = open_database(context, create=True)
-            records = import_surveys(database, site, uploads, replace=replace, progress=progress)
+            records = import_surveys(database, site, uploads, replace=replace, progress=progress, remark=remarks.append)
             audit_command(database, "survey.import", site, f"{sum(each.added for each in records)} scans added")
     finally:
         for source in sources:
             source.report()
+    for remark in remarks:
+        warn(f"warning: {remark}")
     if output != "table":
         print_records([records], _IMPORT_COLUMNS, output)
         return
@@ -88,9 +91,12 @@ def _restored(context: typer.Context, site: str, path: str, max_bytes: int, outp
     return True
 
 
-def _preview(sources: list[Source], output: OutputFormat) -> None:
+def _preview(context: typer.Context, site: str, sources: list[Source], output: OutputFormat) -> None:
+    from radiofix.service.importing import preview_for_site
+
+    database = open_database(context)
     with progress_bar() as progress:
-        previews = [source.reader.preview(source.whole(progress)) for source in sources]
+        previews = [preview_for_site(database, site, source.reader, source.whole(progress)) for source in sources]
     if output != "table":
         print_records([previews], _PREVIEW_COLUMNS, output)
         return

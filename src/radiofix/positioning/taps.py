@@ -6,17 +6,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from radiofix.model.arrays import Array
+from radiofix.model.arrays import Array, offsets_of
 from radiofix.model.errors import InputError
 from radiofix.model.ids import Radio
 from radiofix.model.plans import Tap
 from radiofix.model.records import from_records, to_datetime
 from radiofix.model.scans import NO_TIME, Scans
 from radiofix.model.schema import Scan
+from radiofix.radiomap.freshness import STALE_AFTER_S
 
 # Android gives an app four Wi-Fi scans in two minutes, and repeats the last in between.
 THROTTLED_INTERVAL_S = 20.0
 _LONG_ENOUGH_S = 60.0
+# Radios heard further apart than this were heard in different spots: a walker covers 2 to 3 m.
+_TOGETHER_S = 2.0
+_OLDEST_S = 1e6
 
 
 class Placed(NamedTuple):
@@ -28,10 +32,14 @@ class Placed(NamedTuple):
 
 
 def place_scans(log: Scans, traces: Sequence[Sequence[Tap]], name: str, offset_s: float = 0.0) -> Placed:
-    """Each scan lies between the taps before and after it, at an even pace. `offset_s` is added to the log's times."""
+    """Each scan lies where the surveyor was when it was heard, walking at an even pace from tap to tap.
+
+    `offset_s` is added to the log's times.
+    """
     log = log[log.rows["time_us"] != NO_TIME]
     if not len(log):
         raise InputError("this log has no scans with a time, so none can be joined to taps")
+    log = _as_heard(log)
     log = log[np.lexsort((log.rows["time_us"], log.rows["device"]))]
     rows, texts = log.rows.copy(), dict(log.texts)
     rows["time_us"] += round(offset_s * 1e6)
@@ -69,6 +77,54 @@ def place_scans(log: Scans, traces: Sequence[Sequence[Tap]], name: str, offset_s
     slow = tapped_s >= _LONG_ENOUGH_S and (interval_s or 0) > THROTTLED_INTERVAL_S
     placed = replace(log, rows=rows, texts=texts)[inside & ~repeated]
     return Placed(placed, int((~inside).sum()), repeats, interval_s, slow or repeats > 2 * fresh)
+
+
+class _Sweep(NamedTuple):
+    """Readings of one scan that were heard together, `age_s` before its time."""
+
+    scan: int
+    age_s: float
+    radios: int  # their bits
+    readings: list[int]
+
+
+def _as_heard(log: Scans) -> Scans:
+    """The log with each scan at the time when its readings were heard, and their ages counted from then."""
+    ages_s = np.nan_to_num(log.readings["age_s"].astype(float)).clip(0, _OLDEST_S)
+    if not ages_s.any():
+        return log
+    sweeps = [sweep for scan in range(len(log)) for sweep in _sweeps(log, scan, ages_s)]
+    rows, back_s = log.rows[[each.scan for each in sweeps]], np.array([each.age_s for each in sweeps])
+    rows["time_us"] -= np.rint(back_s * 1e3).astype(np.int64) * 1000
+    rows["gnss_age_s"] = np.where(back_s > 0, np.abs(rows["gnss_age_s"] - back_s), rows["gnss_age_s"])
+    rows["scanned"] = [each.radios for each in sweeps]
+    counts = np.array([len(each.readings) for each in sweeps])
+    readings = log.readings[[at for each in sweeps for at in sorted(each.readings)]]
+    readings["age_s"] = np.maximum(readings["age_s"] - np.repeat(back_s, counts), 0).round(3)
+    return Scans(rows, offsets_of(counts), readings, log.texts)
+
+
+def _sweeps(log: Scans, scan: int, ages_s: Array) -> list[_Sweep]:
+    """Old Wi-Fi beside fresh Bluetooth becomes two scans. Cells change too slowly to need their own."""
+    first, end = log.offsets[scan : scan + 2]
+    found: list[_Sweep] = []
+    silent = int(log.rows["scanned"][scan])
+    for radio in Radio:
+        own = np.arange(*(first + log.readings["key"][first:end].searchsorted([radio.first_key, radio.end_key])))
+        if not len(own):
+            continue
+        # From the second freshest: the network that a phone is joined to stays fresh in a stale cache.
+        anchor_s = np.sort(ages_s[own])[1 if len(own) > 2 else 0]
+        own = own[np.abs(ages_s[own] - anchor_s) <= STALE_AFTER_S]
+        sweep = _Sweep(scan, float(np.sort(ages_s[own])[(len(own) - 1) // 2]), radio.bit, own.tolist())
+        if found and (radio is Radio.CELL or abs(sweep.age_s - found[0].age_s) <= _TOGETHER_S):
+            lead = found[0]
+            found[0] = lead._replace(radios=lead.radios | radio.bit, readings=lead.readings + sweep.readings)
+        else:
+            found.append(sweep)
+        silent &= ~radio.bit
+    lead, *others = found or [_Sweep(scan, 0.0, 0, [])]
+    return [lead._replace(radios=lead.radios | silent), *others]
 
 
 def _repeats(scans: Scans) -> Array:

@@ -1,7 +1,6 @@
 """Putting survey scans in, taking them out again, and reading them back."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from functools import reduce
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -9,7 +8,7 @@ import numpy as np
 from sqlalchemy import Connection
 
 from radiofix.model.arrays import Array
-from radiofix.model.errors import FrameError, InputError, NotFoundError
+from radiofix.model.errors import InputError, NotFoundError
 from radiofix.model.scans import Frame, Scans, blank_rows
 from radiofix.model.towers import MAX_TOWERS, NO_TOWERS
 from radiofix.radiomap.tiling import NO_CELL
@@ -17,6 +16,7 @@ from radiofix.service import Database, Progress, no_progress
 from radiofix.service.monitoring.reviewing import absorb, retract
 from radiofix.service.sites import check_name
 from radiofix.service.spooling import Spool
+from radiofix.service.survey_fit import SurveyFit, survey_fit
 from radiofix.store import replacements, sites, surveys, towers
 from radiofix.store.database import OpenTransaction, Transactions
 from radiofix.store.rows import now_us
@@ -42,14 +42,17 @@ def import_surveys(
     build: bool = True,
     replace: bool = False,
     progress: Progress = no_progress,
+    remark: Callable[[str], None] = lambda _: None,
 ) -> list[Import]:
     """Store every upload or none, creating the site if it is new.
 
     With `build`, the map is part of the same transaction. Without it, someone must call `absorb`.
     With `replace`, older scans leave the map wherever these were taken, until these imports are undone.
+    `remark` is told how each upload was fitted to the site.
     """
     check_name(name)
-    frames = [_checked_frames(upload) for upload in uploads]
+    for upload in uploads:
+        _require_labels(upload)
     done, total = 0, sum(len(upload.scans) for upload in uploads)
 
     def counted(parts: Iterable[Scans]) -> Iterator[Scans]:
@@ -61,24 +64,25 @@ def import_surveys(
 
     with database.write() as connection:
         site = sites.create(connection, name)
-        frame, records = site.frame, []
-        for upload, its_frames in zip(uploads, frames, strict=True):
+        records, fits = [], []
+        for upload in uploads:
             source, _, located = upload
-            try:
-                frame = reduce(Frame.joined, its_frames, frame)
-            except FrameError as error:
-                raise FrameError(f"{source} does not fit site {name}: {error}") from None
+            fits.append(fit := survey_fit(connection, site, source, upload.parts(), towers=len(located) > 0))
+            site = site._replace(frame=site.frame or fit.frame)
+            for each in fit.remarks:
+                remark(f"{source}: {each}")
             shown = "".join(each if each.isprintable() else "?" for each in source[-_MAX_SOURCE_LENGTH:])
-            record = surveys.add(connection, site.id, counted(upload.parts()), shown, now_us())
+            convert = fit.convert if fit.converts else None
+            record = surveys.add(connection, site.id, counted(upload.parts()), shown, now_us(), convert)
             if len(located):
                 towers.add(connection, record.id, located)
                 if sum(towers.counts(connection, site.id).values()) > MAX_TOWERS:
                     raise InputError(f"a site's imports hold at most {MAX_TOWERS:,} towers; undo an earlier one")
             records.append(msgspec.structs.replace(record, towers=len(located)))
         if replace:
-            _replace(connection, site.id, records, uploads)
+            _replace(connection, site.id, records, uploads, fits)
         if replace or any(record.added or record.towers for record in records):
-            sites.update(connection, site, frame=frame, survey_version=site.survey_version + 1)
+            sites.update(connection, site, frame=site.frame, survey_version=site.survey_version + 1)
         if build:
             absorb(OpenTransaction(connection), name, progress)
     return records
@@ -98,8 +102,7 @@ def undo_import(
         if removed or restored or import_id in with_towers:
             site = sites.update(connection, site, survey_version=site.survey_version + 1)
             if (surveys.census(connection, site.id)["cell"] == NO_CELL).all() and with_towers <= {import_id}:
-                points = site.control_points if sites.has_plans(connection, site) else ()
-                sites.update(connection, site, frame=Frame.NONE, control_points=points)
+                sites.update(connection, site, frame=Frame.NONE)
         if build:
             absorb(OpenTransaction(connection), name, progress)
     return removed
@@ -126,13 +129,18 @@ def survey_batches(database: Database, name: str, progress: Progress = no_progre
             done += len(batch)
 
 
-def _replace(connection: Connection, site_id: int, records: Sequence[Import], uploads: Sequence[Upload]) -> None:
+def _replace(
+    connection: Connection,
+    site_id: int,
+    records: Sequence[Import],
+    uploads: Sequence[Upload],
+    fits: Sequence[SurveyFit],
+) -> None:
     from radiofix.radiomap.replacing import covered  # SciPy is slow to import
 
     ids, old = replacements.others(connection, site_id, [record.id for record in records])
-    radios = covered(
-        old, np.concatenate([blank_rows(0), *(part.rows.copy() for upload in uploads for part in upload.parts())])
-    ).tolist()
+    new = [fit.convert(part).rows for upload, fit in zip(uploads, fits, strict=True) for part in upload.parts()]
+    radios = covered(old, np.concatenate([blank_rows(0), *new])).tolist()
     replacements.supersede(
         connection,
         [record.id for record in records],
@@ -140,15 +148,13 @@ def _replace(connection: Connection, site_id: int, records: Sequence[Import], up
     )
 
 
-def _checked_frames(upload: Upload) -> list[Frame]:
+def _require_labels(upload: Upload) -> None:
     source, scans, located = upload
     if not len(scans) and not len(located):
         raise InputError(f"{source} holds no scans")
-    codes, before = {int(Frame.WGS84)} if len(located) else set(), 0
+    before = 0
     for part in upload.parts():
         if not part.labelled.all():
             number = before + part.labelled.argmin() + 1
             raise InputError(f"{source}: scan {number} has neither coordinates nor a place")
-        codes.update(np.unique(part.rows["frame"]).tolist())
         before += len(part)
-    return [Frame(code) for code in sorted(codes)]

@@ -15,7 +15,15 @@ from sqlalchemy import Connection
 from radiofix.model.errors import DiskFullError, StoreError
 
 # Importing a file of tables adds them to the schema.
-from radiofix.store import monitor_tables, protocol_tables, server_tables, station_tables, tables, web_tables  # noqa: F401
+from radiofix.store import (  # noqa: F401
+    monitor_tables,
+    protocol_tables,
+    server_tables,
+    station_tables,
+    survey_tables,
+    tables,
+    web_tables,
+)
 
 T = TypeVar("T")
 

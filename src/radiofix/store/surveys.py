@@ -1,10 +1,10 @@
 """Survey scans, one packed row each, and the imports that hold them."""
 
 import hashlib
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from datetime import datetime
-from typing import Any
 
 import msgspec
 import numpy as np
@@ -13,11 +13,14 @@ from sqlalchemy import Connection
 
 from radiofix.model.arrays import Array, offsets_of
 from radiofix.model.ids import Radio, text_key
+from radiofix.model.plans import PlanSettings
 from radiofix.model.records import to_datetime
 from radiofix.model.scans import READING, ROW, Scans
 from radiofix.radiomap.tiling import cells_of
 from radiofix.store.database import chunks, insert_new
+from radiofix.store.survey_tables import scan_aliases
 from radiofix.store.tables import holdings, imports, scans, texts
+from radiofix.store.web_tables import plans
 
 # How many scans a cell holds for one set of radios, and the id of the newest.
 CENSUS = np.dtype([("cell", "<i8"), ("scanned", "<i8"), ("scans", "<i8"), ("newest", "<i8")])
@@ -34,28 +37,60 @@ class Import(msgspec.Struct, frozen=True):
     towers: int = 0
 
 
-def add(connection: Connection, site_id: int, survey: Iterable[Scans], source: str, time_us: int) -> Import:
-    """Store one upload. A scan is known by its content and by how often that came before it in the upload."""
+def add(
+    connection: Connection,
+    site_id: int,
+    survey: Iterable[Scans],
+    source: str,
+    time_us: int,
+    convert: Callable[[Scans], Scans] | None = None,
+) -> Import:
+    """Store one upload. A scan is known by its content and by how often that came before it in the upload.
+
+    With `convert`, it is stored as converted, and known in both forms.
+    """
     record = {"site_id": site_id, "source": source, "time_us": time_us, "scans": 0, "added": 0}
     import_id = connection.execute(sa.insert(imports).values(record).returning(imports.c.id)).scalar_one()
     seen: Counter[bytes] = Counter()
+    occurrences: Counter[bytes] = Counter()
+    earlier: dict[bytes, list[int]] = {}  # the scans from before this upload, by the digest as given
     count, added, named = 0, 0, set[int]()
-    for part in (each[start : start + _BATCH] for each in survey for start in range(0, len(each), _BATCH)):
-        rows = {}
-        for packed, cell, scanned in zip(
-            _pack(part), cells_of(part).tolist(), part.rows["scanned"].tolist(), strict=True
+    for given in (each[start : start + _BATCH] for each in survey for start in range(0, len(each), _BATCH)):
+        part = convert(given) if convert else given
+        digests = [_digest(each) for each in _pack(given)] if convert else None
+        packed = _pack(part)
+        stored_digests = [_digest(each) for each in packed]
+        pairs = list(zip(digests or stored_digests, stored_digests, strict=True))
+        found = _known(connection, site_id, {each for pair in pairs if pair[0] not in seen for each in pair})
+        ids, new, aliases = [], [], []
+        for (digest, stored), data, cell, scanned in zip(
+            pairs, packed, cells_of(part).tolist(), part.rows["scanned"].tolist(), strict=True
         ):
-            digest = _digest(packed)
+            if digest not in seen and (copies := found.get(digest, {}) | found.get(stored, {})):
+                earlier[digest] = sorted(copies)
+                occurrences[stored] = max(occurrences[stored], *copies.values())
             seen[digest] += 1
-            rows[digest, seen[digest]] = {
-                "site_id": site_id, "digest": digest, "occurrence": seen[digest],
-                "cell": cell, "scanned": scanned, "packed": packed,
-            }  # fmt: skip
-        ids = _ids(connection, site_id, rows)
-        if new := [row for key, row in rows.items() if key not in ids]:
-            ids |= dict(enumerate(connection.scalars(sa.insert(scans).returning(scans.c.id), new)))
+            if seen[digest] <= len(earlier.get(digest, ())):
+                ids.append(earlier[digest][seen[digest] - 1])
+                continue
+            occurrences[stored] += 1
+            new.append({
+                "site_id": site_id, "digest": stored, "occurrence": occurrences[stored],
+                "cell": cell, "scanned": scanned, "packed": data,
+            })  # fmt: skip
+            aliases.append(digest)
+        if new:
+            inserted = connection.execute(sa.insert(scans).returning(*scans.c["id", "digest", "occurrence"]), new)
+            new_ids = {(digest, nth): id_ for id_, digest, nth in inserted}
+            others = [
+                {"digest": alias, "scan_id": new_ids[row["digest"], row["occurrence"]]}
+                for alias, row in zip(aliases, new, strict=True)
+                if alias != row["digest"]
+            ]
+            insert_new(connection, scan_aliases, others)
+            ids += new_ids.values()
             added += len(new)
-        connection.execute(sa.insert(holdings), [{"import_id": import_id, "scan_id": id_} for id_ in ids.values()])
+        insert_new(connection, holdings, [{"import_id": import_id, "scan_id": id_} for id_ in ids])
         keys = sorted(set(part.text_keys().tolist()) - named)
         insert_new(
             connection, texts, [{"site_id": site_id, "key": key, "text": part.texts[key].encode()} for key in keys]
@@ -69,8 +104,7 @@ def add(connection: Connection, site_id: int, survey: Iterable[Scans], source: s
 def holds(connection: Connection, site_id: int, survey: Scans) -> Array:
     """Which of these scans the site has already."""
     digests = [_digest(packed) for packed in _pack(survey)]
-    query = sa.select(scans.c.digest).where(scans.c.site_id == site_id)
-    held = {each for part in chunks(digests) for each in connection.scalars(query.where(scans.c.digest.in_(part)))}
+    held = _known(connection, site_id, digests)
     return np.array([digest in held for digest in digests], bool)
 
 
@@ -140,16 +174,44 @@ def positions(connection: Connection, site_id: int) -> Scans:
     return _with_labels(connection, site_id, [row[0] for row in found], [row[1] for row in found])
 
 
-def rename_place(connection: Connection, site_id: int, place: str, new_name: str) -> None:
-    """Digests stay as they are, so the file that brought a scan still adds nothing when it is imported again."""
-    at, key = ROW.fields["place"][1], text_key(new_name)  # type: ignore[index]
-    named = sa.func.substr(scans.c.packed, at + 1, 8, type_=sa.LargeBinary) == text_key(place).to_bytes(8, "little")
-    update = sa.update(scans).where(scans.c.id == sa.bindparam("scan"))
-    for part in chunks(connection.scalars(sa.select(scans.c.id).where(scans.c.site_id == site_id, named)).all()):
+def plan_floors(connection: Connection, site_id: int) -> set[tuple[str | None, str | None]]:
+    """The floors and buildings that a survey can lie on."""
+    found = connection.scalars(sa.select(plans.c.settings).filter_by(site_id=site_id))
+    return {(plan.floor, plan.building) for plan in (msgspec.json.decode(each, type=PlanSettings) for each in found)}
+
+
+def rewrite(
+    connection: Connection, site_id: int, change: Callable[[Array], object], labels: Mapping[int, str] | None = None
+) -> int:
+    """Move or relabel stored scans: `change` edits an array of ROW in place, and `labels` are the texts that it adds.
+
+    Neither the file that brought a scan nor a later export adds it again. Returns how many scans changed.
+    """
+    update, count = sa.update(scans).where(scans.c.id == sa.bindparam("scan")), 0
+    for part in chunks(connection.scalars(sa.select(scans.c.id).where(scans.c.site_id == site_id)).all()):
         found = connection.execute(sa.select(scans.c.id, scans.c.packed).where(scans.c.id.in_(part))).all()
-        new = [{"scan": id_, "packed": old[:at] + key.to_bytes(8, "little") + old[at + 8 :]} for id_, old in found]
-        connection.execute(update, new)
-    insert_new(connection, texts, [{"site_id": site_id, "key": key, "text": new_name.encode()}])
+        before = _unpack([packed for _, packed in found], {})
+        change(rows := before.rows.copy())
+        after = replace(before, rows=rows)
+        changed = [
+            {"scan": id_, "packed": new, "cell": cell}
+            for (id_, old), new, cell in zip(found, _pack(after), cells_of(after).tolist(), strict=True)
+            if new != old
+        ]
+        if changed:
+            connection.execute(update, changed)
+        insert_new(connection, scan_aliases, [{"digest": _digest(e["packed"]), "scan_id": e["scan"]} for e in changed])
+        count += len(changed)
+    named = [{"site_id": site_id, "key": key, "text": text.encode()} for key, text in (labels or {}).items()]
+    insert_new(connection, texts, named)
+    return count
+
+
+def rename_place(connection: Connection, site_id: int, place: str, new_name: str) -> None:
+    def rename(rows: Array) -> None:
+        rows["place"][rows["place"] == text_key(place)] = text_key(new_name)
+
+    rewrite(connection, site_id, rename, {text_key(new_name): new_name})
 
 
 def _with_labels(connection: Connection, site_id: int, packed: Sequence[bytes], scanned: Sequence[int]) -> Scans:
@@ -164,6 +226,14 @@ def of_import(connection: Connection, import_id: int, most: int) -> Scans:
     ids = sorted(connection.scalars(sa.select(holdings.c.scan_id).where(holdings.c.import_id == import_id)))
     query = sa.select(scans.c.packed).where(scans.c.id.in_(ids[:: len(ids) // most + 1])).order_by(scans.c.id)
     return _unpack(connection.scalars(query).all(), {})
+
+
+def held_by(connection: Connection, site_id: int, import_id: int) -> Scans:
+    """All of an import's scans, oldest first."""
+    query = sa.select(scans.c.packed).join(holdings).where(holdings.c.import_id == import_id).order_by(scans.c.id)
+    found = _unpack(connection.scalars(query).all(), named := {})
+    named.update(texts_of(connection, site_id, found.text_keys().tolist()))
+    return found
 
 
 def before_import(connection: Connection, site_id: int, import_id: int) -> Iterator[Scans]:
@@ -206,16 +276,19 @@ def _batches(connection: Connection, site_id: int, known: dict[int, str]) -> Ite
         yield _unpack([packed[id_] for id_ in part], known)
 
 
-def _ids(connection: Connection, site_id: int, keys: dict[tuple[bytes, int], Any]) -> dict[Any, int]:
-    """Of the scans that are stored already."""
-    digests = list({digest for digest, _ in keys})
-    occurrences = [occurrence for _, occurrence in keys]
-    query = sa.select(scans.c.digest, scans.c.occurrence, scans.c.id).where(
-        scans.c.site_id == site_id,
-        scans.c.digest.in_(digests),
-        scans.c.occurrence.between(min(occurrences), max(occurrences)),
-    )
-    return {(digest, nth): id_ for digest, nth, id_ in connection.execute(query) if (digest, nth) in keys}
+def _known(connection: Connection, site_id: int, digests: Iterable[bytes]) -> dict[bytes, dict[int, int]]:
+    """The stored scans that have, or once had, each of these digests: their occurrences by their ids."""
+    found: dict[bytes, dict[int, int]] = defaultdict(dict)
+    for part in chunks(list(digests)):
+        own = sa.select(*scans.c["digest", "id", "occurrence", "site_id"])
+        own = own.where(scans.c.site_id == site_id, scans.c.digest.in_(part))
+        # The site is checked below: named here, it would tempt a planner to walk through all of its scans.
+        others = sa.select(scan_aliases.c.digest, *scans.c["id", "occurrence", "site_id"]).join(scans)
+        for query in (own, others.where(scan_aliases.c.digest.in_(part))):
+            for digest, id_, occurrence, its_site_id in connection.execute(query):
+                if its_site_id == site_id:
+                    found[digest][id_] = occurrence
+    return found
 
 
 def _forget_unused_texts(connection: Connection, site_id: int) -> None:

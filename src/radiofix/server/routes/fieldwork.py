@@ -10,13 +10,13 @@ from radiofix.evaluation.metrics import Metrics
 from radiofix.formats.options import ReadOptions
 from radiofix.formats.preview import Preview
 from radiofix.model.accounts import Page
-from radiofix.model.plans import Taps
+from radiofix.model.schema import Scan
 from radiofix.server.calls import MIB, PAGE, SITE, Call, Cursor, Limit, PathId, PathName, route
 from radiofix.service.fieldwork import acceptance, files, heat, taps
 from radiofix.service.fieldwork.acceptance import Acceptance, Walk
 from radiofix.service.fieldwork.files import File, Taken, Use
 from radiofix.service.fieldwork.heat import ErrorHeat
-from radiofix.service.fieldwork.taps import Joined, TapLog
+from radiofix.service.fieldwork.taps import Joined, NewTaps, TapLog
 from radiofix.service.site_access import require_site
 
 _TAP_LOG = SITE + "/tap-logs/{log:int}"
@@ -41,8 +41,8 @@ async def _file(request: Call, site: str, name: str) -> File:
 
 @route("POST", f"{SITE}/file-previews", "survey", settle=False, **_TAKES_A_FILE)
 async def preview_file(request: Call, site: PathName, name: _FileName = "upload") -> Preview:
-    """What a file of scans holds. Nothing is stored."""
-    return await request.worker.side_process.run(files.preview_file, await _file(request, site, name))
+    """What a file of scans holds, as this site would store it. Nothing is stored."""
+    return await request.worker.side_process.run(files.preview_file, site, await _file(request, site, name))
 
 
 @route("POST", f"{SITE}/files", "survey", **_TAKES_A_FILE)
@@ -65,13 +65,19 @@ def list_tap_logs(request: Call, site: PathName, cursor: Cursor = None, limit: L
 
 
 @route("POST", f"{SITE}/tap-logs", "survey", status_code=201, settle=False)
-def add_taps(request: Call, site: PathName, data: JSONBody[Taps]) -> TapLog:
+def add_taps(request: Call, site: PathName, data: JSONBody[NewTaps]) -> TapLog:
     """Start a log of timed taps."""
     return taps.save_taps(request.database, request.caller, site, data)
 
 
+@route("GET", _TAP_LOG, "survey")
+async def tap_log(request: Call, site: PathName, log: PathId) -> TapLog:
+    """A log of taps, and how far its scans have come."""
+    return await asyncio.to_thread(taps.tap_log, request.database, request.caller, site, log)
+
+
 @route("PUT", _TAP_LOG, "survey", settle=False)
-def replace_taps(request: Call, site: PathName, log: PathId, data: JSONBody[Taps]) -> TapLog:
+def replace_taps(request: Call, site: PathName, log: PathId, data: JSONBody[NewTaps]) -> TapLog:
     """Replace a log's taps."""
     return taps.save_taps(request.database, request.caller, site, data, log)
 
@@ -133,6 +139,18 @@ def list_test_walks(request: Call, site: PathName) -> Page[Walk]:
     return acceptance.list_test_walks(request.database, request.caller, site)
 
 
+@route("GET", SITE + "/imports/{import_id:int}/scans", "survey")
+def import_scans(request: Call, site: PathName, import_id: PathId) -> Page[Scan]:
+    """The scans of an import of up to 10,000."""
+    return Page(list(files.stored_scans(request.database, request.caller, site, import_id, test=False)))
+
+
+@route("GET", SITE + "/test-walks/{walk:int}/scans", "survey")
+def test_walk_scans(request: Call, site: PathName, walk: PathId) -> Page[Scan]:
+    """The scans of a test walk of up to 10,000."""
+    return Page(list(files.stored_scans(request.database, request.caller, site, walk, test=True)))
+
+
 @route("DELETE", SITE + "/test-walks/{walk:int}", "survey")
 def remove_test_walk(request: Call, site: PathName, walk: PathId) -> None:
     """Remove a test walk."""
@@ -152,6 +170,6 @@ async def report(
 
 
 HANDLERS = [
-    preview_file, take_file, list_tap_logs, add_taps, replace_taps, remove_taps, join_scans, coverage, signal, errors,
-    cross_validate, list_test_walks, remove_test_walk, report,
+    preview_file, take_file, list_tap_logs, tap_log, add_taps, replace_taps, remove_taps, join_scans, coverage, signal,
+    errors, cross_validate, list_test_walks, import_scans, test_walk_scans, remove_test_walk, report,
 ]  # fmt: skip

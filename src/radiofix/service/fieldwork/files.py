@@ -8,17 +8,21 @@ from radiofix.formats.intake import Purpose
 from radiofix.formats.options import ReadOptions
 from radiofix.formats.preview import Preview
 from radiofix.formats.reader import Reader
+from radiofix.model.errors import InputError, NotFoundError
+from radiofix.model.scans import Scans
 from radiofix.service import Database
 from radiofix.service.access.callers import Caller
 from radiofix.service.fieldwork.acceptance import add_test_walk
 from radiofix.service.fieldwork.taps import Joined, join_scans
-from radiofix.service.importing import upload_of
-from radiofix.service.site_access import changing
+from radiofix.service.importing import preview_for_site, upload_of
+from radiofix.service.site_access import changing, usable_site
+from radiofix.service.survey_fit import survey_fit
 from radiofix.service.surveying import import_surveys
-from radiofix.store import sites
+from radiofix.store import sites, surveys, test_walks
 
 Use = Literal["survey", "replacement", "test"]
 MAX_EXPANDED_BYTES = 2**29
+MAX_SCANS_READ_BACK = 10_000
 
 
 class File(NamedTuple):
@@ -39,8 +43,9 @@ class Taken(msgspec.Struct, frozen=True):
     towers: int = 0
 
 
-def preview_file(_: Database, file: File) -> Preview:
-    return file.reader("survey").preview()
+def preview_file(database: Database, name: str, file: File) -> Preview:
+    reader = file.reader("survey")
+    return preview_for_site(database, name, reader, reader.whole())
 
 
 def take_file(database: Database, caller: Caller, name: str, file: File, use: Use) -> Taken:
@@ -48,11 +53,27 @@ def take_file(database: Database, caller: Caller, name: str, file: File, use: Us
         scans = file.reader("survey").whole()
         with changing(database, caller, name, "test.add", f"{len(scans)} scans") as transaction:
             site = sites.get(transaction.connection, name)
+            scans = survey_fit(transaction.connection, site, file.name, [scans]).convert(scans)
             return Taken(add_test_walk(transaction.connection, site, file.name, scans), len(scans), 0)
     upload = upload_of(file.reader("survey"))
     with changing(database, caller, name, "survey.import", f"{len(upload.scans)} scans") as transaction:
         (record,) = import_surveys(transaction, name, [upload], build=False, replace=use == "replacement")
         return Taken(record.id, record.scans, record.added, record.towers)
+
+
+def stored_scans(database: Database, caller: Caller, name: str, record_id: int, *, test: bool) -> Scans:
+    """Those of one import or test walk. Contributions come only shuffled, with the site's export."""
+    with database.read() as connection:
+        site_id = usable_site(connection, caller, name).id
+        records = test_walks.listed(connection, site_id) if test else surveys.imports_of(connection, site_id)
+        found = [each for each in records if each.id == record_id]
+        if not found:
+            raise NotFoundError(f"site {name} has no {'test walk' if test else 'import'} {record_id}")
+        if found[0].scans > MAX_SCANS_READ_BACK or found[0].source == surveys.CONTRIBUTIONS:
+            raise InputError(f"contributions, and over {MAX_SCANS_READ_BACK:,} scans, come only with the site's export")
+        if test:
+            return test_walks.scans_of(connection, site_id)[record_id]
+        return surveys.held_by(connection, site_id, record_id)
 
 
 def join_file(database: Database, caller: Caller, name: str, log_id: int, file: File, offset_s: float) -> Joined:

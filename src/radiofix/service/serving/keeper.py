@@ -11,6 +11,7 @@ from cachetools import TTLCache
 from radiofix.model.errors import StoreError
 from radiofix.service import Database
 from radiofix.service.activity import sample
+from radiofix.service.fieldwork.taps import join_measurements, remove_spent_logs
 from radiofix.service.monitoring.observing import Watcher
 from radiofix.service.monitoring.reviewing import Kept, absorb
 from radiofix.service.serving.courier import Courier
@@ -20,11 +21,12 @@ from radiofix.service.serving.settings import Settings
 from radiofix.service.serving.traffic import Inbox, drain
 from radiofix.store import rows, sites
 from radiofix.store.tables import metadata
+from radiofix.store.tapped_measurements import AWAITED
 
 _KEPT_SITES, _KEPT_S = 2, 3600
 _EXPIRING = (
     "events", "latest_fixes", "track_points", "deliveries", "setup_tokens", "keys", "pairings", "measurements",
-    "latest_fingerprints", "tag_reports",
+    "latest_fingerprints", "tag_reports", "refusals",
 )  # fmt: skip
 
 
@@ -38,6 +40,7 @@ def keeping(settings: Settings, inbox: Inbox) -> Iterator[None]:
         kept: Kept = TTLCache(_KEPT_SITES, _KEPT_S)
         loops.every(0.2, lambda: _rebuild_maps(database, journal, kept), "rebuilding maps")
         loops.every(1.0, Watcher(database, lambda: drain(inbox)).turn, "watching transmitters")
+        loops.every(0.25, lambda: join_measurements(database), "joining scans to taps")
         loops.every(0.25, courier.deliver, "delivering webhooks")
         loops.every(5.0, lambda: sweep(database, rows.now_us()), "removing what has expired")
         loops.every(2.0, journal.write_counts, "storing counts")
@@ -70,9 +73,11 @@ def _rebuild_maps(database: Database, journal: Journal, kept: Kept) -> None:
 
 
 def sweep(database: Database, now_us: int) -> None:
+    remove_spent_logs(database, now_us)
     for table in (metadata.tables[name] for name in _EXPIRING):
+        expired = [table.c.expires_us <= now_us, *([~AWAITED] if table.name == "measurements" else [])]
         with database.read() as connection:  # an idle server writes nothing
-            due = rows.any_match(connection, table, table.c.expires_us <= now_us)
+            due = rows.any_match(connection, table, *expired)
         if due:
             with database.write() as connection:
-                rows.remove(connection, table, table.c.expires_us <= now_us)
+                rows.remove(connection, table, *expired)

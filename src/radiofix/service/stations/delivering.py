@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from sqlalchemy import Connection
 
 from radiofix.model.errors import InputError, NotFoundError, TooLargeError
+from radiofix.model.reasons import REASONS
 from radiofix.model.records import from_records, moment
 from radiofix.model.schema import Scan
 from radiofix.model.stations import Delivery, Order
@@ -16,7 +17,7 @@ from radiofix.service.access.callers import Caller
 from radiofix.service.serving import locating
 from radiofix.service.serving.worker import Worker
 from radiofix.service.stations.measuring import ending_now, scans_left
-from radiofix.store import rows
+from radiofix.store import rows, tapped_measurements
 from radiofix.store.station_tables import measured_scans, measurements, stations
 
 MAX_MEASUREMENT_MIB = 64
@@ -43,7 +44,7 @@ async def deliver(worker: Worker, caller: Caller, measurement_id: int, delivery:
     if to_locate:
         fix = (await locating.locate(worker, caller, from_records(to_locate), locating.TRACKED))[-1]
         if fix.status != "ok" and not delivery.problem:
-            await asyncio.to_thread(_note, worker.database, measurement_id, f"no fix: {fix.reason}")
+            await asyncio.to_thread(_note, worker.database, measurement_id, f"no fix: {REASONS[str(fix.reason)]}")
     return order
 
 
@@ -72,6 +73,8 @@ def _seen(connection: Connection, station_id: int) -> None:
 def _take(database: Database, station_id: int) -> Order | None:
     with database.write() as connection:
         _seen(connection, station_id)
+        # A station asks for orders only once it has delivered all that it had.
+        tapped_measurements.note_all_delivered(connection, station_id, rows.now_us())
         row = rows.first(connection, measurements, measurements.c.ends_us > rows.now_us(), station_id=station_id)
         if row and not row.taken_us:
             rows.change(connection, measurements, {"taken_us": rows.now_us()}, id=row.id)
@@ -87,6 +90,7 @@ def _offer(database: Database, station_id: int, measurement_id: int | None, scan
     with database.write() as connection:
         if not (row := measurement_id and rows.first(connection, measurements, id=measurement_id)):
             _seen(connection, station_id)
+            tapped_measurements.note_all_delivered(connection, station_id, rows.now_us())
             return
         last = rows.first(connection, measured_scans, measurement_id=row.id, number=row.received - 1)
         before = msgspec.json.decode(last.scan, type=Scan) if last and last.scan else Scan()
@@ -105,7 +109,7 @@ def _store(
     database: Database, station_id: int, measurement_id: int, delivery: Delivery
 ) -> tuple[Order | None, list[Scan]]:
     if delivery.sent and not delivery.sent.tzinfo:
-        raise InputError("Expected a time zone - at `sent`")
+        raise InputError("`sent` must be a time with its zone")
     behind_us = rows.now_us() - _us(delivery.sent) if delivery.sent else 0  # before waiting for a lock
     from_records(delivery.scans)  # refuses what could not be surveyed later
     with database.write() as connection:

@@ -15,7 +15,9 @@ from radiofix.service import Database
 from radiofix.service.access.callers import Caller
 from radiofix.service.stations.pairing import own_station
 from radiofix.store import rows
+from radiofix.store.database import Transactions
 from radiofix.store.station_tables import measured_scans, measurements, stations
+from radiofix.store.tapped_measurements import AWAITED
 
 ORDERS = "orders"  # the version that workers poll
 KEPT_S = 3600
@@ -37,7 +39,7 @@ def ask(database: Database, caller: Caller, name: str, wanted: NewMeasurement) -
     with changing_orders(database) as connection:
         station, now_us = own_station(connection, caller, name), rows.now_us()
         _stop(connection, station_id=station.id)
-        older = [each.id for each in rows.find(connection, measurements, station_id=station.id)]
+        older = [each.id for each in rows.find(connection, measurements, ~AWAITED, station_id=station.id)]
         rows.remove(connection, measurements, id=older[: 1 - _KEPT_A_STATION])
         ends_us = now_us + wanted.duration_s * 10**6
         row = rows.add(
@@ -48,7 +50,7 @@ def ask(database: Database, caller: Caller, name: str, wanted: NewMeasurement) -
         return _shown(connection, caller, row.id, 0)
 
 
-def measurement_of(database: Database, caller: Caller, measurement_id: int, skip: int = 0) -> Measurement:
+def measurement_of(database: Transactions, caller: Caller, measurement_id: int, skip: int = 0) -> Measurement:
     """Its scans are in the order of arrival, without the first `skip`."""
     with database.read() as connection:
         return _shown(connection, caller, measurement_id, skip)
@@ -76,7 +78,7 @@ def _stop(connection: Connection, **which: int) -> None:
 def _shown(connection: Connection, caller: Caller, measurement_id: int, skip: int) -> Measurement:
     caller.require("track", "survey")
     now_us = rows.now_us()
-    row = rows.first(connection, measurements, measurements.c.expires_us > now_us, id=measurement_id)
+    row = rows.first(connection, measurements, (measurements.c.expires_us > now_us) | AWAITED, id=measurement_id)
     station = row and rows.first(connection, stations, id=row.station_id, user_id=caller.user_id)
     if not (row and station):
         raise NotFoundError(f"you have no measurement {measurement_id}; they are kept for an hour")
