@@ -16,9 +16,10 @@ from radiofix.model.scans import Frame, Scans
 from radiofix.model.schema import Fix
 from radiofix.positioning.batches import in_parts
 from radiofix.positioning.locator import Locator, with_explanations
+from radiofix.positioning.places import name_places
 from radiofix.positioning.queries import first_at_least
 from radiofix.positioning.refusals import with_cause
-from radiofix.positioning.tracking import Georeferences, follow
+from radiofix.positioning.tracking import Sites, follow
 from radiofix.radiomap.site_map import Layer, SiteMap
 
 # A site with this share of the best one's evidence fits alike.
@@ -49,7 +50,7 @@ class Atlas:
         self._locators = locators
         self._provenances = np.array(provenances or [Provenance.SURVEYED] * len(locators), int)
         self._nowhere = nowhere or Locator(SiteMap(None, Frame.NONE, {}))
-        self.georeferences: Georeferences = {key: its for each in locators for key, its in each.georeferences.items()}
+        self.site_maps: Sites = {key: its for each in locators for key, its in each.sites.items()}
         self._layers = [each.site.layers for each in locators]
         same = like and len(like._layers) == len(locators) and all(map(operator.is_, like._layers, self._layers))
         self._index: tuple[Array, Array] = like._index if like and same else _index_of(self._layers)
@@ -58,18 +59,18 @@ class Atlas:
         if len(self._locators) == 1:
             return self._locators[0].locate(queries, options)
         if options.tracked:
-            return follow(self.locate(queries, options.untracked), self.georeferences, smooth=options.smooth)
+            return follow(self.locate(queries, options.untracked), self.site_maps, smooth=options.smooth)
         return in_parts(lambda part: self._locate(part, options), queries)
 
     def _locate(self, queries: Scans, options: Options) -> Fixes:
         choices = self._choose(queries, options)
         chosen = set(choices.tolist())
         if len(chosen) == 1 and _AMBIGUOUS not in chosen:
-            return self._locator(chosen.pop()).locate(queries, options)
+            return self._answer(chosen.pop(), queries, options)
         fixes = Fixes.blank(queries)
         for choice in chosen:
             which = np.flatnonzero(choices == choice)
-            part = self._locator(choice).locate(queries[which], options)
+            part = self._answer(choice, queries[which], options)
             if choice == _AMBIGUOUS:
                 part.rows["reason"][~part.ok] = Reason.AMBIGUOUS_SITE
             fixes.rows[which] = part.rows
@@ -87,6 +88,12 @@ class Atlas:
                 yield with_cause(fix, queries[index], [each.locate for each in self._locators], options)
             else:
                 yield from self._locator(choice).explain(queries[index], options)
+
+    def _answer(self, choice: int, queries: Scans, options: Options) -> Fixes:
+        fixes = self._locator(choice).locate(queries, options)
+        if choice < 0:  # a bare satellite fix may lie in any site's place
+            name_places(fixes, self.site_maps)
+        return fixes
 
     def _locator(self, choice: int) -> Locator:
         return self._nowhere if choice < 0 else self._locators[choice]

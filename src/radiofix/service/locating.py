@@ -21,7 +21,7 @@ from radiofix.model.schema import Fix
 from radiofix.plugins import installed_modules
 from radiofix.positioning.atlas import Atlas, Provenance
 from radiofix.positioning.locator import Locator, queries_of
-from radiofix.positioning.tracking import Georeferences, resume
+from radiofix.positioning.tracking import Sites, resume
 from radiofix.radiomap.place_map import SURVEY_POINT, PlaceMap
 from radiofix.radiomap.site_map import Layer, SiteMap
 from radiofix.radiomap.tile import Tile
@@ -119,8 +119,8 @@ class Maps:
             yield fixes
 
     @property
-    def georeferences(self) -> Georeferences:
-        return self._atlas(None).georeferences
+    def georeferences(self) -> Sites:
+        return self._atlas(None).site_maps
 
     def locator(self, site: str) -> Locator:
         if site not in self._loaded:
