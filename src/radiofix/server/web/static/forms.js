@@ -45,24 +45,36 @@ export function onSubmit(form, submit) {
   });
 }
 
-/** Resolves to what `submit` returns (true for nothing), or to null if it is dismissed. `onOpen` gets the dialog. */
-export function dialog(title, content, { submit, verb = "Save", danger = false, onOpen } = {}) {
+/**
+ * Resolves to what `submit` returns (true for nothing), or to null if it is dismissed. `onOpen` gets the dialog.
+ * While `submit` is at work it cannot be dismissed, unless `undo` can take that work back.
+ */
+export function dialog(title, content, { submit, verb = "Save", danger = false, onOpen, undo } = {}) {
   return new Promise((resolve) => {
     let result = null;
+    const cancel = button(submit ? "Cancel" : "Close", () => box.close());
     const form = h(
       "form.stack.wide",
       h("h2", title),
       h("div.stack", content, h("p.note.bad", { role: "alert" })),
-      h("div.row.end", button(submit ? "Cancel" : "Close", () => box.close()), submit && h(`button.primary.${danger ? "danger" : ""}`, verb)),
+      h("div.row.end", cancel, submit && h(`button.primary.${danger ? "danger" : ""}`, verb)),
     );
     const box = h("dialog", { "aria-label": title }, form);
     box.onclose = () => {
       box.remove();
       resolve(result);
     };
+    box.oncancel = (event) => cancel.disabled && event.preventDefault();
     onSubmit(form, async (...values) => {
-      result = (await submit(...values)) ?? true;
-      box.close();
+      cancel.disabled = !undo;
+      try {
+        const made = (await submit(...values)) ?? true;
+        if (!box.open && undo) return await action(() => undo(made))();
+        result = made;
+        box.close();
+      } finally {
+        cancel.disabled = false;
+      }
     });
     document.body.append(box);
     box.showModal();

@@ -83,7 +83,7 @@ function draw() {
     labelled.map(mark),
     map.marks(crowd.map(plain)),
   );
-  const place = chosen?.latest.fix.position.place;
+  const place = chosen?.latest.fix.site === map.layout.name && chosen?.latest.fix.position.place;
   const blank = place ? empty("live", place, "This site knows places, and has no plan to draw them on.") : empty("live", "Nothing to show yet", "Positions appear here as soon as a device is located in a surveyed site.");
   fill(map.blank, !here.length && !map.drawable && blank);
 }
