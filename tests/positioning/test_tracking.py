@@ -203,6 +203,19 @@ def test_a_device_on_the_border_of_two_rooms_settles(rival_share):
     assert found.rows["place_probability"][held][-1] == pytest.approx(1 - rival_share, abs=0.1)
 
 
+@pytest.mark.parametrize("rooms", ["abaacaabbaaaba", "aabbacbaaaabab", "aaaaaaaaaabaaa"])
+def test_unsure_scans_do_not_move_a_still_device_from_its_first_scan_on(rooms):
+    single = fixes_at(np.full(4 * len(rooms), np.nan), np.nan, place=4 * rooms)
+    single.rows["place_probability"] = 0.45
+    assert set(follow(single, {}).labels("place")) == {"a"}
+
+
+def test_unsure_scans_still_show_a_move_within_a_few():
+    single = fixes_at(np.full(60, np.nan), np.nan, place="a" * 40 + "b" * 20)
+    single.rows["place_probability"] = 0.55
+    assert "".join(follow(single, {}).labels("place"))[44:] == "b" * 16
+
+
 def test_the_state_carries_the_name_of_a_floor_that_the_next_fix_lacks():
     _, state = step(fixes_at(np.zeros(20), floor=["B1"] * 20), None, {})
     assert step(fixes_at([0], times_s=[20], floor=["G"]), state, {})[0][0].position.floor == "B1"

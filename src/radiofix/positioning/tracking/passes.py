@@ -11,11 +11,10 @@ from radiofix.model.jit import kernel
 from radiofix.model.scans import NO_TIME
 from radiofix.positioning.tracking.motion import (
     DRIFT,
-    DRIVING,
     GAITS,
     GAUSSIAN,
     MOTION,
-    WALKING,
+    STILL,
     radius_of,
     smooth,
     start,
@@ -30,7 +29,7 @@ _LATE_S = 60.0
 _FORGOTTEN_S = 3600.0
 # For `observe`. People pass through rooms and seldom through floors; a device that is seen to move may be in any room.
 _FLOOR_MARGIN, _ROOM_MARGIN, _PASSING_MARGIN = 1.0, -0.7, -100.0
-_SURELY = 0.7
+_SURELY_NOT = 0.1
 _FINEST_M = 0.01
 _POLAR_LAT = 89.0  # beyond it east and north turn too fast to track in
 
@@ -95,7 +94,7 @@ def _run(
             lean = update(
                 motion, all_gaits[track], stride, interval_s, radius_m, constants[0], scratch, belief, drifts[count]
             )
-            moving = not motion["wild"] and motion["chances"][WALKING] + motion["chances"][DRIVING] > _SURELY
+            moving = not motion["wild"] and motion["chances"][STILL] < _SURELY_NOT
             if motion["fixes"] > 1:
                 radius_m = radius_of(belief, motion["slow_m"], motion["jitter"], constants[0])
                 # Until the next fixes tell, a wild one may be right.

@@ -15,6 +15,8 @@ _SLOTS = 4
 _UNSEEN = 0.3  # votes granted to any label
 _MOST_SURPRISE = 3.5  # so that one scan never ends a long stay
 _INERTIA = 1.5  # the surprise needed grows by this times the logarithm of the stay's votes
+_UNSURE = 8.0  # and by this times (1 - p)² for a scan of probability p: unsure scans stray while a device is still
+_PASSING = 10.0  # votes after a change until a device no longer counts as on its way through
 _CARRIED = 1.5  # votes that the last label keeps in the next stay, so that a step back is no surprise
 _WALK_S = 30.0  # scans further apart than this need less: there was time to walk elsewhere
 _REASSURANCE = 2.0  # surprise that one sure scan for the held label takes back
@@ -31,6 +33,7 @@ STAY = np.dtype(
         ("doubt", "f8"),
         ("doubted", "i8"),  # scans since it arose
         ("scans", "i8"),  # in the stay; 0 for no stay
+        ("entered", "i8"),  # 1 if it began by ending another
     ]
 )
 
@@ -41,16 +44,19 @@ def observe(stay: Array, outer: int, inner: int, vote: float, interval_s: float,
     votes, pending = stay["votes"], stay["pending"]
     if not stay["scans"]:
         stay["outer"][:], stay["inner"][:], votes[:], pending[:] = outer, inner, 0, 0
-        stay["doubt"], stay["doubted"] = 0, 0
+        stay["doubt"], stay["doubted"], stay["entered"] = 0, 0, 0
     slot, total = _slot_for(stay, outer, inner), _sum(votes)
     pending[slot] += vote
     stay["scans"] += 1
     stay["doubted"] += 1
     surprise = min(math.log((total + 1) / (votes[slot] + _UNSEEN)), _MOST_SURPRISE)
     stay["doubt"] += vote * (surprise if slot else -_REASSURANCE)
-    needed = _INERTIA * math.log1p(total) + margin - math.log1p(interval_s / _WALK_S)
+    settled = min(total / _PASSING, 1.0) if stay["entered"] and not votes[slot] else 1.0
+    inertia = _INERTIA * math.log1p(total) + settled * _UNSURE * (1 - vote) ** 2
+    needed = inertia + margin - math.log1p(interval_s / _WALK_S)
     if slot and stay["doubt"] > needed:
         votes[0], votes[1:], stay["scans"] = min(votes[0], _CARRIED), 0, stay["doubted"]
+        stay["entered"] = 1
         _settle(stay, slot)
     elif slot and votes[slot] + pending[slot] > _UPSET * (votes[0] + pending[0] + 1):
         _settle(stay, slot)
