@@ -44,8 +44,8 @@ def test_installers_manage_administrators_and_administrators_manage_users(server
     assert administrator.post("/api/v1/locate", json={}).status_code == 200
     assert administrator.delete(f"{USERS}/umar").status_code == 204
     assert server.client("umar").get(ME).status_code == 401
-    audited = [(each["actor"], each["action"]) for each in administrator.get("/api/v1/audit?limit=2").json()["items"]]
-    assert audited == [("adam", "user.remove"), ("adam", "user.roles")]
+    audited = [(each["actor"], each["action"]) for each in administrator.get("/api/v1/audit?limit=3").json()["items"]]
+    assert audited == [("(not signed in)", "user.sign_in_failed"), ("adam", "user.remove"), ("adam", "user.roles")]
 
 
 @pytest.mark.parametrize(
@@ -131,11 +131,11 @@ def test_no_secret_is_stored(sqlite_server):
 def test_a_password_is_hashed_once_for_many_requests(sqlite_server, monkeypatch):
     verified = []
 
-    class Counting:
-        def verify(self, *arguments):
-            verified.append(users.HASHER.verify(*arguments))
+    def counting(*arguments):
+        verified.append(users.is_password(*arguments))
+        return verified[-1]
 
-    monkeypatch.setattr(authentication, "HASHER", Counting())
+    monkeypatch.setattr(authentication, "is_password", counting)
     user = sqlite_server.client("ursula")
     with ThreadPoolExecutor(8) as threads:
         assert set(threads.map(lambda _: user.get(ME).status_code, range(24))) == {200}

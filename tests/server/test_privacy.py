@@ -20,9 +20,8 @@ def stored_positions(server, after_us=None):
         if after_us:
             sweep(database, rows.now_us() + after_us)
         with database.read() as connection:
-            return sum(
-                rows.count(connection, each) for each in (tables.latest_fixes, tables.track_points, tables.events)
-            )
+            kept = tables.latest_fixes, tables.track_points, tables.events
+            return sum(len(rows.find(connection, each, each.c.device_id.is_not(None))) for each in kept)
 
 
 def with_history(server, scans, days=7):
@@ -102,14 +101,18 @@ def test_nobody_else_sees_a_position_by_any_route_log_or_metric(server, scans, c
 def test_a_reset_password_opens_nothing_until_its_owner_changes_it(server, scans):
     old_key = server.key("ursula")
     with_history(server, scans[:2])
-    server.client("adam").put("/api/v1/users/ursula/password", json={"password": "adam knows it"}).raise_for_status()
+    path, reset = "/api/v1/users/ursula/password", {"password": "adam knows it"}
+    assert refusal(server.client("adam").put(path, json=reset)) == (409, "confirm")
+    assert stored_positions(server)
+    server.client("adam").put(path, json=reset | {"confirm": True}).raise_for_status()
     assert stored_positions(server) == 0
     assert server.client(key=old_key).post(FOLLOW, json=scans[0]).status_code == 401
     either = server.client("ursula", password="adam knows it")
     assert "adam reset your password" in either.get(ME).json()["notices"][0]["text"]
     assert either.get(f"{ME}/devices").status_code == either.delete(f"{ME}/notices").status_code == 403
     planted = server.client(key=either.post(f"{ME}/keys", json={}).json()["secret"])
-    either.put(f"{ME}/password", json={"current": "adam knows it", "password": PASSWORD}).raise_for_status()
+    change = {"current": "adam knows it", "password": PASSWORD, "confirm": True}
+    either.put(f"{ME}/password", json=change).raise_for_status()
     assert planted.get(ME).status_code == 401
     assert server.client("ursula").get(f"{ME}/devices").status_code == 200
     assert server.client("ursula").get(ME).json()["history_days"] == 0
@@ -121,20 +124,19 @@ def test_whoever_chose_a_password_learns_nothing_by_changing_it(sqlite_server, s
     phone = sqlite_server.client(key=administrator.post(f"{nina}/keys", json={}).json()["secret"])
     phone.post(FOLLOW, json=scans[0]).raise_for_status()
     eventually(lambda: stored_positions(sqlite_server))
-    change = {"current": "adam knows it", "password": PASSWORD}
+    change = {"current": "adam knows it", "password": PASSWORD, "confirm": True}
     sqlite_server.client("nina", password="adam knows it").put(f"{ME}/password", json=change).raise_for_status()
     assert phone.post(FOLLOW, json=scans[1]).status_code == 401
     assert sqlite_server.client("nina").get(f"{ME}/devices").json()["items"] == []
 
 
-def test_a_key_issued_by_someone_else_erases_first_and_cannot_watch(server, scans):
+def test_a_key_issued_by_someone_else_erases_nothing_and_cannot_watch(server, scans):
     user, _ = with_history(server, scans[:2])
     administrator = server.client("adam")
     assert administrator.post("/api/v1/users/ursula/keys", json={"scopes": ["track"]}).status_code == 403
-    assert stored_positions(server)
     issued = server.client(key=administrator.post("/api/v1/users/ursula/keys", json={}).json()["secret"])
-    assert stored_positions(server) == 0
-    assert "adam issued a key" in user.get(ME).json()["notices"][0]["text"]
+    assert len(user.get(TRACK).json()["items"]) == 2
+    assert "adam issued key" in user.get(ME).json()["notices"][0]["text"]
     assert issued.get(f"{ME}/devices").status_code == issued.post(f"{ME}/keys", json={}).status_code == 403
     # Nor does the tracker tell it where the device has just been.
     tracked = "/api/v1/locate?track=true&device=phone"

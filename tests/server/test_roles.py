@@ -34,7 +34,8 @@ ALLOWED = {
     "GET /api/v1/me/devices/{device}/export": "u",
     "GET /api/v1/me/devices/{device}/scan": "u",
     "PUT /api/v1/me/history": "u",
-    "DELETE /api/v1/me/history": "u",
+    "DELETE /api/v1/me/history": "uia",  # also after losing the role
+    "GET /api/v1/me/refusals": "u",
     # Fill the database
     "POST /api/v1/sites/{site}/scans": "ia",
     "GET /api/v1/sites/{site}/scans": "ia",
@@ -64,6 +65,9 @@ ALLOWED = {
     "POST /api/v1/sites/{site}/file-previews": "ia",
     "POST /api/v1/sites/{site}/files": "ia",
     "GET /api/v1/sites/{site}/tap-logs": "ia",
+    "GET /api/v1/sites/{site}/tap-logs/{log}": "ia",
+    "GET /api/v1/sites/{site}/imports/{import_id}/scans": "ia",
+    "GET /api/v1/sites/{site}/test-walks/{walk}/scans": "ia",
     "POST /api/v1/sites/{site}/tap-logs": "ia",
     "PUT /api/v1/sites/{site}/tap-logs/{log}": "ia",
     "DELETE /api/v1/sites/{site}/tap-logs/{log}": "ia",
@@ -85,6 +89,7 @@ ALLOWED = {
     # Manage accounts (test_accounts.py says whose) and assets
     "GET /api/v1/users": "ia",
     "POST /api/v1/users": "ia",
+    "PATCH /api/v1/users/{user}": "ia",
     "DELETE /api/v1/users/{user}": "ia",
     "PUT /api/v1/users/{user}/roles": "ia",
     "PUT /api/v1/users/{user}/password": "ia",

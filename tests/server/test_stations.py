@@ -52,7 +52,7 @@ def test_a_code_works_once_however_it_is_typed(server):
     with ThreadPoolExecutor(4) as threads:
         answers = sorted(threads.map(lambda _: claim(server, typed), range(4)), key=lambda each: each.status_code)
     assert [each.status_code for each in answers] == [201, 422, 422, 422]
-    assert answers[0].json()["scopes"] == ["locate", "track", "contribute"]
+    assert answers[0].json()["scopes"] == ["locate", "follow", "contribute"]
     station = server.client(key=answers[0].json()["key"])
     assert station.post(f"{API}/me/pairings", json={}).status_code == 403
     assert station.post(f"{API}/me/stations/pi/measurements", json={}).status_code == 403

@@ -4,15 +4,14 @@ import sys
 from enum import StrEnum
 from typing import Annotated, Any
 
-import msgspec
 import typer
 
 from radiofix.cli.arguments import Db, Format, open_database
 from radiofix.cli.output import print_records, say, warn
 from radiofix.model.accounts import ROLES, SCOPES, Key, NewKey, User
-from radiofix.model.errors import InputError
+from radiofix.model.validation import convert
 
-users = typer.Typer(help="Add, list, change and remove accounts.", no_args_is_help=True, rich_markup_mode=None)
+users = typer.Typer(help="Add, list, change, disable and remove accounts.", no_args_is_help=True, rich_markup_mode=None)
 keys = typer.Typer(help="Issue, list and revoke API keys.", no_args_is_help=True, rich_markup_mode=None)
 
 _Role: Any = StrEnum("_Role", list(ROLES))  # type: ignore[misc]
@@ -66,11 +65,29 @@ def set_roles(context: typer.Context, name: UserName, role: Roles = None, db: Db
 
 @users.command("password")
 def reset_password(context: typer.Context, name: UserName, password_stdin: FromStdin = False, db: Db = None) -> None:
-    """Reset a password. This erases the user's position history and revokes their keys."""
+    """Reset a password. This revokes the user's keys, which unpairs their devices. Their history stays."""
     from radiofix.service.access import callers, users
 
     users.reset_password(open_database(context), callers.OPERATOR, name, _password(password_stdin))
-    say(f"Reset the password of {name}, erased their history and revoked their keys.")
+    say(f"Reset the password of {name}, revoked their keys and unpaired their devices.")
+
+
+@users.command("disable")
+def disable_user(context: typer.Context, name: UserName, db: Db = None) -> None:
+    """Stop an account's password, keys and sessions from working. Nothing is erased."""
+    from radiofix.service.access import callers, users
+
+    users.set_disabled(open_database(context), callers.OPERATOR, name, True)
+    say(f"Disabled {name}.")
+
+
+@users.command("enable")
+def enable_user(context: typer.Context, name: UserName, db: Db = None) -> None:
+    """Let a disabled account work again."""
+    from radiofix.service.access import callers, users
+
+    users.set_disabled(open_database(context), callers.OPERATOR, name, False)
+    say(f"Enabled {name}.")
 
 
 @users.command("remove")
@@ -95,16 +112,12 @@ def add_key(
     days: Annotated[int | None, typer.Option(min=1, help="Until it expires. Default: never.")] = None,
     db: Db = None,
 ) -> None:
-    """Issue an API key, and print it once. This erases the user's position history."""
+    """Issue an API key, and print it once."""
     from radiofix.service.access import callers, keys
 
     given = {"label": label, "scopes": _values(scope) or None, "sites": site or None, "device": device}
     limits = {"gateway": gateway, "rate_per_s": rate_limit, "expires_in_s": days and days * 86_400}
-    try:
-        wanted = msgspec.convert(given | limits, NewKey)
-    except msgspec.ValidationError as error:
-        raise InputError(str(error).replace("`$.", "`")) from None
-    key = keys.issue_key(open_database(context), callers.OPERATOR, name, wanted)
+    key = keys.issue_key(open_database(context), callers.OPERATOR, name, convert(given | limits, NewKey))
     warn(f"Key {key.id} of {name}, for {', '.join(key.scopes)}. It is shown only this once:")
     say(str(key.secret))
 
@@ -115,7 +128,7 @@ def list_keys(context: typer.Context, name: UserName, output: Format = "table", 
     from radiofix.service.access import callers, keys
 
     found = keys.list_keys(open_database(context), callers.OPERATOR, name, None, _ALL)
-    print_records([found.items], Key.__struct_fields__[:-1], output)
+    print_records([found.items], Key.__struct_fields__[:-2], output)
 
 
 @keys.command("revoke")

@@ -51,7 +51,7 @@ def add_family(
     mqtt: Annotated[bool, typer.Option("--mqtt", help="Also publish on FAMILY/location/DEVICE.")] = False,
     db: Db = None,
 ) -> None:
-    """Add a family, and print its secret name once. This erases the user's position history."""
+    """Add a family, and print its secret name once."""
     from radiofix.service.access.callers import OPERATOR
     from radiofix.service.protocols import families
 

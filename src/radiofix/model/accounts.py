@@ -5,30 +5,40 @@ from typing import Annotated, Generic, Literal, TypeVar, get_args
 
 from msgspec import Meta, Struct
 
+from radiofix.model.edits import Was
 from radiofix.model.schema import Record
 
 T = TypeVar("T")
 
 Role = Literal["user", "installer", "administrator"]
 # What a route asks of its caller. A key's scopes narrow its owner's.
-Scope = Literal["locate", "track", "contribute", "assets", "account", "survey", "monitor", "users", "install"]
+Scope = Literal[
+    "locate", "follow", "track", "contribute", "assets", "account", "upload", "survey", "monitor", "users", "install"
+]
 ROLES: tuple[Role, ...] = get_args(Role)
 SCOPES: tuple[Scope, ...] = get_args(Scope)
 
 # Table 3 of the modular localization paper. No scope shows another person's position.
 GRANTS: dict[Role, frozenset[Scope]] = {
-    "user": frozenset({"account", "assets", "contribute", "locate", "track"}),
-    "installer": frozenset({"account", "assets", "contribute", "survey", "install"}),
-    "administrator": frozenset({"account", "assets", "contribute", "survey", "monitor", "users"}),
+    "user": frozenset({"account", "assets", "contribute", "locate", "follow", "track"}),
+    "installer": frozenset({"account", "assets", "contribute", "upload", "survey", "install"}),
+    "administrator": frozenset({"account", "assets", "contribute", "upload", "survey", "monitor", "users"}),
+}
+# A scope includes these narrower ones.
+INCLUDED: dict[Scope, tuple[Scope, ...]] = {
+    "track": ("follow",),
+    "survey": ("upload", "contribute"),
+    "upload": ("contribute",),
 }
 
 MIN_PASSWORD_LENGTH = 8
 MAX_HISTORY_DAYS = 366
-SESSION_LABEL = "Browser session"  # of the keys that stand for sign-ins
 
 # Databases cannot hold a NUL, and no label needs a control character.
 Label = Annotated[str, Meta(max_length=256, pattern=r"^[^\x00-\x1f\x7f]*$")]
 Name = Annotated[str, Meta(min_length=1, max_length=256, pattern=r"^[^\x00-\x1f\x7f/]*$")]
+# A browser takes "." and ".." in a path for folders, however they are escaped.
+DeviceName = Annotated[str, Meta(min_length=1, max_length=256, pattern=r"^(?!\.\.?$)[^\x00-\x1f\x7f]*$")]
 Password = Annotated[str, Meta(min_length=MIN_PASSWORD_LENGTH, max_length=256)]
 RowId = Annotated[int, Meta(ge=1, le=2**53)]
 
@@ -47,6 +57,7 @@ class User(Struct, frozen=True):
     roles: list[Role]
     provisional: bool
     created: datetime
+    disabled: bool
 
 
 class Notice(Struct, frozen=True):
@@ -59,23 +70,24 @@ class Account(User, frozen=True):
 
     scopes: list[Scope]
     history_days: int
+    has_history: bool
     notices: list[Notice]
 
 
 class NewKey(Record, frozen=True):
-    """By default a key has every scope that its issuer may give it, on every site, and does not expire."""
+    """By default a key has every scope that its issuer may give it, on every site, and lasts as long as its issuer."""
 
     label: Label = ""
     scopes: Annotated[list[Scope], Meta(min_length=1, max_length=20)] | None = None
     sites: Annotated[list[Name], Meta(min_length=1, max_length=1000)] | None = None
-    device: Annotated[Name | None, Meta(description="The only device that the key speaks for.")] = None
+    device: Annotated[DeviceName | None, Meta(description="The only device that the key speaks for.")] = None
     gateway: Annotated[bool, Meta(description="Speaks for assets rather than for its owner's devices.")] = False
     rate_per_s: Annotated[float, Meta(ge=0.01, le=1e6)] | None = None
     expires_in_s: Annotated[int, Meta(ge=1, le=10 * 366 * 86_400)] | None = None
 
 
 class Key(Struct, frozen=True):
-    """`secret` is shown once, when the key is issued."""
+    """`secret` is shown once, when the key is issued. A `session` is a browser's; `current` is the caller's."""
 
     id: int
     user: str
@@ -87,6 +99,8 @@ class Key(Struct, frozen=True):
     rate_per_s: float | None
     created: datetime
     expires: datetime | None
+    session: bool
+    current: bool
     secret: str | None = None
 
 
@@ -100,7 +114,9 @@ class Reader(Record, frozen=True):
 class NewAsset(Record, frozen=True):
     """What is left out stays as it was."""
 
-    name: Name
+    name: DeviceName
     label: Label | None = None
     tag: Label | None = None
     readers: Annotated[list[Reader], Meta(max_length=1000)] | None = None
+    new: Annotated[bool, Meta(description="Refuse, rather than update, an asset that has this name.")] = False
+    was: Was = None

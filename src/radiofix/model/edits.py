@@ -1,4 +1,4 @@
-"""An edit names the values that its author saw, so that it cannot overwrite a change made since."""
+"""An edit loses nothing unseen: it names the values that its author saw, and confirms what it would erase."""
 
 from typing import Annotated, Any
 
@@ -6,6 +6,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from radiofix.model.errors import ConflictError, InputError
+from radiofix.model.validation import plain_words, within
 
 Was = Annotated[
     dict[str, Any] | None,
@@ -13,6 +14,13 @@ Was = Annotated[
         description="Fields as you last read them. If one has changed since, the answer is 409 and nothing is stored."
     ),
 ]
+Confirm = Annotated[bool, Meta(description="Go ahead although something is erased. Without it, a 409 says what.")]
+
+
+def require_confirmed(confirm: bool, losses: list[str]) -> None:
+    """Each loss is a clause, such as "erases 3 positions"."""
+    if losses and not confirm:
+        raise ConflictError(f"this {', and '.join(losses)} - at `confirm`")
 
 
 def require_unchanged(what: str, stored: Struct, was: Was) -> None:
@@ -24,7 +32,7 @@ def require_unchanged(what: str, stored: Struct, was: Was) -> None:
     try:
         seen = msgspec.convert(msgspec.to_builtins(stored) | was, type(stored))
     except msgspec.ValidationError as error:
-        raise InputError(str(error).replace("`$.", "`was.")) from None
+        raise InputError(within("was", plain_words(error, type(stored)))) from None
     if changed := [name for name in was if getattr(seen, name) != getattr(stored, name)]:
         fields = " and ".join(name.replace("_", " ") for name in changed)
         raise ConflictError(f"{what} was changed elsewhere meanwhile ({fields}); reload, and try again")

@@ -1,11 +1,13 @@
 """The organisation's carts, vehicles and tags. They have names of their own, apart from every person's devices."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 import msgspec
 from sqlalchemy import Connection
 
 from radiofix.model.accounts import NewAsset, Page, Reader
+from radiofix.model.edits import require_unchanged
 from radiofix.model.errors import ConflictError, InputError, NotFoundError
 from radiofix.model.ids import IDENTIFY, Radio
 from radiofix.model.messages import Asset
@@ -13,8 +15,10 @@ from radiofix.service import Database
 from radiofix.service.access.callers import Caller, changing_access
 from radiofix.service.access.users import get_user
 from radiofix.service.devices import latest_of
+from radiofix.service.events import ask_to_refresh
 from radiofix.service.logs import audit
 from radiofix.store import rows
+from radiofix.store.database import chunks
 from radiofix.store.server_tables import deliveries, devices, keys, readers, users, webhooks
 
 MAX_ENROLLED_AT_ONCE = 100_000
@@ -40,6 +44,7 @@ def enrol(database: Database, caller: Caller, assets: Sequence[NewAsset]) -> Enr
         raise InputError(f"at most {MAX_ENROLLED_AT_ONCE:,} assets can be enrolled at once")
     with changing_access(database) as connection:
         stored = {row.name: row for row in rows.find(connection, devices, user_id=None)}
+        _require_as_expected(connection, stored, assets)
         wanted = _merged(stored, assets)
         changed = {name: new for name, new in wanted.items() if name in stored and new != _details(stored[name])}
         for name in changed:  # first freed, so that two assets can swap tags
@@ -48,27 +53,24 @@ def enrol(database: Database, caller: Caller, assets: Sequence[NewAsset]) -> Enr
             rows.change(connection, devices, values, id=stored[name].id)
         new = [{"name": name, **values} for name, values in wanted.items() if name not in stored]
         rows.add_all(connection, devices, new)
-        _share(connection, [asset for asset in assets if asset.readers is not None])
-        names = ", ".join(asset.name for asset in assets[:10]) + ", …" * (len(assets) > 10)
-        shared = sorted({reader.user for asset in assets for reader in asset.readers or ()})
-        audit(connection, caller, "asset.enrol", names, f"{len(assets)} assets; readers: {' '.join(shared) or 'none'}")
+        if enrolled := [name for name in wanted if name in changed or name not in stored]:
+            audit(connection, caller, "asset.enrol", _listed(enrolled), f"{len(new)} added, {len(changed)} changed")
+        _share(connection, caller, [asset for asset in assets if asset.readers is not None])
     return Enrolled(len(new), len(assets) - len(new))
 
 
 def list_enrolments(database: Database, cursor: int | None, limit: int) -> Page[Enrolment]:
     with database.read() as connection:
         found, rest = rows.page(connection, devices, cursor, limit, user_id=None)
-        shown = {row.id: Enrolment(row.name, row.label, row.tag, []) for row in found}
-        names = {row.id: row.name for row in rows.find(connection, users)}
-        for row in rows.find(connection, readers, device_id=list(shown)):
-            shown[row.device_id].readers.append(Reader(names[row.user_id], row.key_id))
-    return Page(list(shown.values()), rest)
+        return Page(_enrolments(connection, found), rest)
 
 
 def remove_asset(database: Database, caller: Caller, name: str) -> None:
     with changing_access(database) as connection:
-        if not rows.remove(connection, devices, user_id=None, name=name):
+        if not (asset := rows.first(connection, devices, user_id=None, name=name)):
             raise NotFoundError(f"no asset is named {name!r}")
+        ask_to_refresh(connection, [row.user_id for row in rows.find(connection, readers, device_id=asset.id)])
+        rows.remove(connection, devices, id=asset.id)
         audit(connection, caller, "asset.remove", name)
 
 
@@ -76,10 +78,36 @@ def shared_assets(database: Database, caller: Caller, cursor: int | None, limit:
     """With their latest positions."""
     mine = (readers.c.user_id == caller.user_id) & (readers.c.key_id.is_(None) | (readers.c.key_id == caller.key_id))
     shared = devices.c.id.in_(readers.select().with_only_columns(readers.c.device_id).where(mine))
+    only = {"name": caller.device} if caller.device else {}
     with database.read() as connection:
-        found, rest = rows.page(connection, devices, cursor, limit, shared, user_id=None)
+        found, rest = rows.page(connection, devices, cursor, limit, shared, newest_first=False, user_id=None, **only)
         latest = latest_of(connection, caller, [row.id for row in found])
     return Page([Asset(row.name, row.label, row.tag, latest.get(row.id)) for row in found], rest)
+
+
+def _enrolments(connection: Connection, found: Sequence[rows.Row]) -> list[Enrolment]:
+    shown = {row.id: Enrolment(row.name, row.label, row.tag, []) for row in found}
+    names = {row.id: row.name for row in rows.find(connection, users)}
+    for part in chunks(list(shown)):
+        for row in rows.find(connection, readers, device_id=list(part)):
+            shown[row.device_id].readers.append(Reader(names[row.user_id], row.key_id))
+    return list(shown.values())
+
+
+def _require_as_expected(connection: Connection, stored: dict[str, rows.Row], assets: Sequence[NewAsset]) -> None:
+    edited = [stored[asset.name] for asset in assets if asset.was is not None and asset.name in stored]
+    shown = {each.name: each for each in _enrolments(connection, edited)}
+    for asset in assets:
+        if asset.new and asset.name in stored:
+            raise ConflictError(f"there is already an asset named {asset.name!r} - at `name`")
+        if asset.was is not None:
+            if asset.name not in shown:
+                raise ConflictError(f"the asset {asset.name} was removed meanwhile")
+            require_unchanged(f"the asset {asset.name}", shown[asset.name], asset.was)
+
+
+def _listed(names: Sequence[str]) -> str:
+    return ", ".join(names[:10]) + f" and {len(names) - 10:,} more" * (len(names) > 10)
 
 
 def _details(row: rows.Row) -> dict[str, str | None]:
@@ -105,7 +133,7 @@ def _merged(stored: dict[str, rows.Row], assets: Sequence[NewAsset]) -> dict[str
     return wanted
 
 
-def _share(connection: Connection, assets: Sequence[NewAsset]) -> None:
+def _share(connection: Connection, caller: Caller, assets: Sequence[NewAsset]) -> None:
     ids = {row.name: row.id for row in rows.find(connection, devices, user_id=None)}
     holders = {}
     for reader in {reader for asset in assets for reader in asset.readers or ()}:
@@ -114,11 +142,20 @@ def _share(connection: Connection, assets: Sequence[NewAsset]) -> None:
             raise NotFoundError(f"{reader.user} has no key {reader.key}")
     before = {(row.device_id, row.user_id, row.key_id): row.id for row in rows.find(connection, readers)}
     after = {(ids[asset.name], holders[each], each.key) for asset in assets for each in asset.readers or ()}
-    replaced = {ids[asset.name] for asset in assets}
-    for (device_id, user_id, key_id), row_id in before.items():
-        if device_id in replaced and (device_id, user_id, key_id) not in after:
-            rows.remove(connection, readers, id=row_id)
-            hooks = [hook.id for hook in rows.find(connection, webhooks, user_id=user_id)]
-            rows.remove(connection, deliveries, device_id=device_id, webhook_id=hooks)
+    replaced = {ids[asset.name]: asset.name for asset in assets}
+    added, removed = after.difference(before), {each for each in before if each[0] in replaced} - after
+    for device_id, user_id, key_id in removed:
+        rows.remove(connection, readers, id=before[device_id, user_id, key_id])
+        hooks = [hook.id for hook in rows.find(connection, webhooks, user_id=user_id)]
+        rows.remove(connection, deliveries, device_id=device_id, webhook_id=hooks)
     columns = ("device_id", "user_id", "key_id")
-    rows.add_all(connection, readers, [dict(zip(columns, each, strict=True)) for each in after.difference(before)])
+    rows.add_all(connection, readers, [dict(zip(columns, each, strict=True)) for each in added])
+    if removed:
+        ask_to_refresh(connection, [user_id for _, user_id, _ in removed])
+    names = {row.id: row.name for row in rows.find(connection, users)}
+    for action, shares in (("asset.share", added), ("asset.unshare", removed)):
+        by_reader = defaultdict(list)
+        for device_id, user_id, key_id in shares:
+            by_reader[names[user_id] + f"#{key_id}" * bool(key_id)].append(replaced[device_id])
+        for who, which in sorted(by_reader.items()):
+            audit(connection, caller, action, _listed(sorted(which)), who)

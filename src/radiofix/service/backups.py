@@ -9,9 +9,11 @@ from pathlib import Path
 from radiofix.model.errors import ConflictError, InputError
 from radiofix.service import Database, Progress, no_progress
 from radiofix.service.access.callers import OPERATOR, RESTORES, changing_access
+from radiofix.service.events import ask_to_refresh
 from radiofix.service.logs import audit
 from radiofix.store import rows
 from radiofix.store.copying import copy_all
+from radiofix.store.restores import Withheld, replace_all
 from radiofix.store.server_tables import users
 from radiofix.store.tables import sites
 
@@ -37,7 +39,7 @@ def back_up(database: Database, path: Path, progress: Progress = no_progress) ->
         raise InputError(f"cannot write {path}: {error.strerror}") from None
 
 
-def restore(database: Database, path: Path, progress: Progress = no_progress) -> None:
+def restore(database: Database, path: Path, progress: Progress = no_progress) -> Withheld:
     """In one transaction. Running servers switch over by themselves."""
     with tempfile.TemporaryDirectory(prefix="radiofix-") as folder:
         try:
@@ -51,7 +53,9 @@ def restore(database: Database, path: Path, progress: Progress = no_progress) ->
             raise InputError(f"cannot read {path}: {error.strerror}") from None
         except sqlite3.Error as error:
             raise InputError(f"{path} is not a whole radiofix backup: {error}") from None
-        with Database(draft) as backup, backup.read() as source, changing_access(database) as target:
+        with Database(draft) as backup, backup.write() as source, changing_access(database) as target:
             rows.advance(target, RESTORES)
-            copy_all(source, target, progress)
+            withheld = replace_all(source, target, progress)
+            ask_to_refresh(target)
             audit(target, OPERATOR, "restore", path.name)
+    return withheld

@@ -1,31 +1,41 @@
 """A person's own devices and their history. Every function here takes its user from the caller, and only from there."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import msgspec
 from sqlalchemy import Connection
 
 from radiofix.model.accounts import Page
+from radiofix.model.edits import Was, require_confirmed, require_unchanged
 from radiofix.model.errors import ForbiddenError, NotFoundError
 from radiofix.model.messages import Device, Sighting
 from radiofix.model.records import moment
 from radiofix.model.scans import DAY_US
-from radiofix.model.schema import Fix, Scan
+from radiofix.model.schema import Scan
 from radiofix.service import Database
-from radiofix.service.access.callers import Caller, changing_access
-from radiofix.service.access.users import erase_positions
+from radiofix.service.access.callers import Caller, changing_access, scopes_of
+from radiofix.service.access.users import erase_positions, get_user
+from radiofix.service.events import ask_to_refresh
+from radiofix.service.serving.journal import LATEST_LIFETIME_S
 from radiofix.store import rows
+from radiofix.store.positions import change_lifetime, count_history, fix_of, site_names
 from radiofix.store.server_tables import devices, latest_fixes, track_points, users
 
 _EXPORTED_AT_ONCE = 10_000
 
 
+class _History(msgspec.Struct):
+    days: int
+
+
 def latest_of(connection: Connection, caller: Caller, device_ids: Sequence[int]) -> dict[int, Sighting]:
-    now_us = rows.now_us()
+    """Nothing is in a site that has been deleted."""
+    now_us, names = rows.now_us(), site_names(connection)
     return {
-        row.device_id: _sighting(row)
+        row.device_id: _sighting(row, names)
         for row in rows.find(connection, latest_fixes, device_id=list(device_ids))
         if caller.may_use(row.site_id) and (row.expires_us is None or row.expires_us > now_us)
+        if row.site_id is None or row.site_id in names
     }
 
 
@@ -52,7 +62,8 @@ def track_of(database: Database, caller: Caller, name: str, cursor: int | None, 
     with database.read() as connection:
         alive, device_id = track_points.c.expires_us > rows.now_us(), _own(connection, caller, name)
         found, rest = rows.page(connection, track_points, cursor, limit, alive, device_id=device_id)
-    return Page([_sighting(row) for row in found if caller.may_use(row.site_id)], rest)
+        names = site_names(connection)
+    return Page([_sighting(row, names) for row in found if caller.may_use(row.site_id)], rest)
 
 
 def whole_track(database: Database, caller: Caller, name: str) -> list[Sighting]:
@@ -64,31 +75,37 @@ def whole_track(database: Database, caller: Caller, name: str) -> list[Sighting]
 
 
 def forget_device(database: Database, caller: Caller, name: str) -> None:
+    if caller.site_ids is not None:
+        raise ForbiddenError("a key that is limited to sites cannot erase a device, which may have been elsewhere too")
     with changing_access(database) as connection:
         _own(connection, caller, name)
         erase_positions(connection, caller.user_id, name=name)
 
 
 def erase_history(database: Database, caller: Caller) -> None:
+    """Also for someone who has lost the role that showed it."""
+    caller.require("track" if "track" in scopes_of(caller.roles) else "account")
     _require_whole_account(caller)
     with changing_access(database) as connection:
         erase_positions(connection, caller.user_id)
 
 
-def keep_history(database: Database, caller: Caller, days: int) -> None:
+def keep_history(database: Database, caller: Caller, days: int, *, was: Was = None, confirm: bool = False) -> None:
     """Also applies to what is stored already; 0 erases it."""
     _require_whole_account(caller)
     with changing_access(database) as connection:
+        old_days = get_user(connection, caller.name).history_days
+        require_unchanged("your history", _History(old_days), was)
         rows.change(connection, users, {"history_days": days}, id=caller.user_id)
         if not days:
             erase_positions(connection, caller.user_id)
             return
-        own = [row.id for row in rows.find(connection, devices, user_id=caller.user_id)]
-        now_us, kept_us = rows.now_us(), days * DAY_US
-        alive = track_points.c.expires_us > now_us
-        rows.change(connection, track_points, {"expires_us": track_points.c.stored_us + kept_us}, alive, device_id=own)
-        too_late = latest_fixes.c.expires_us > latest_fixes.c.time_us + kept_us
-        rows.change(connection, latest_fixes, {"expires_us": latest_fixes.c.time_us + kept_us}, too_late, device_id=own)
+        if lost := count_history(connection, caller.user_id, rows.now_us() - days * DAY_US):
+            points, age = f"{lost:,} position{'s' * (lost > 1)}", f"{days} day{'s' * (days > 1)}"
+            require_confirmed(confirm, [f"erases {points} older than {age}"])
+        change_lifetime(connection, caller.user_id, old_days * DAY_US or LATEST_LIFETIME_S * 10**6, days * DAY_US)
+        if lost:
+            ask_to_refresh(connection, [caller.user_id])
 
 
 def _require_whole_account(caller: Caller) -> None:
@@ -103,5 +120,5 @@ def _own(connection: Connection, caller: Caller, name: str) -> int:
     return int(device.id)
 
 
-def _sighting(row: rows.Row) -> Sighting:
-    return Sighting(moment(row.time_us), msgspec.json.decode(row.fix, type=Fix))
+def _sighting(row: rows.Row, names: Mapping[int, str]) -> Sighting:
+    return Sighting(moment(row.time_us), fix_of(row, names))

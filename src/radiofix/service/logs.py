@@ -17,6 +17,7 @@ from radiofix.store import rows
 from radiofix.store.server_tables import audit_log, error_log
 
 ERRORS_KEPT = 10_000
+_STRANGER = Caller(0, "(not signed in)", frozenset(), frozenset())
 # What a device may paste into a report: keys, transmitters' addresses, cell ids, and numbers that may be coordinates.
 _REVEALING = re.compile(
     r"rfx_[\w-]+|\b(?:[0-9a-f]{2}[:-]){5}[0-9a-f]{2}|\b\d+(?::\d+){3}|(?<![\d.])\d+\.\d+(?!\.?\d)", re.I
@@ -51,6 +52,11 @@ def audit_command(database: Database, action: str, subject: str, detail: str = "
     """After a change made from the command line."""
     with database.write() as connection:
         audit(connection, OPERATOR, action, subject, detail)
+
+
+def audit_failed_sign_in(database: Database, name: str, cause: str) -> None:
+    with database.write() as connection:
+        audit(connection, _STRANGER, "user.sign_in_failed", name, cause)
 
 
 def list_audit(database: Database, cursor: int | None, limit: int) -> Page[AuditEntry]:

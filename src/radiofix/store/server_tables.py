@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sqlalchemy import BigInteger, Boolean, Column, Float, ForeignKey, Index, LargeBinary, Table, Text, text
+from sqlalchemy import BigInteger, Boolean, Column, Float, ForeignKey, Index, LargeBinary, Table, Text, false, text
 
 from radiofix.store.tables import Id, metadata
 
@@ -27,12 +27,17 @@ versions = Table(
     "versions", metadata, Column("name", Text, primary_key=True), *_columns(value=BigInteger), info=TRANSIENT
 )
 
-# `epoch` rises when a user's positions are erased, which voids those that are still on their way here.
+# `epoch` rises when all of a user's positions are erased, which voids those that are still on their way here.
+# `forgotten` does so for single devices: JSON, from the key of a name to the time at which it was last erased.
+# `given_hash` is of the last password that someone else chose.
 users = _numbered(
     "users",
     Column("name", Text, nullable=False, unique=True),
     *_columns(password_hash=Text, provisional=Boolean, roles=Text, history_days=BigInteger),
     *_columns(epoch=BigInteger, created_us=BigInteger),
+    Column("disabled", Boolean, nullable=False, server_default=false()),
+    Column("forgotten", Text, nullable=False, server_default="{}"),
+    *_columns(True, given_hash=Text),
 )
 keys = _numbered(
     "keys",
@@ -40,7 +45,9 @@ keys = _numbered(
     Column("digest", LargeBinary, nullable=False, unique=True),
     *_columns(label=Text, scopes=Text, gateway=Boolean, created_us=BigInteger),
     *_columns(True, site_ids=Text, device=Text, rate_per_s=Float, expires_us=BigInteger),
+    Column("session", Boolean, nullable=False, server_default=false()),
 )
+revocations = Table("revocations", metadata, Column("digest", LargeBinary, primary_key=True))  # of keys
 setup_tokens = _numbered("setup_tokens", *_columns(digest=LargeBinary, expires_us=BigInteger), info=TRANSIENT)
 notices = _numbered("notices", _of("user_id", "users"), *_columns(time_us=BigInteger, text=Text))
 

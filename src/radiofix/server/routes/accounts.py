@@ -8,6 +8,7 @@ from litestar.params import JSONBody
 from msgspec import Meta
 
 from radiofix.model.accounts import Account, Key, Name, NewKey, Page, Password, Role, User
+from radiofix.model.edits import Confirm, Was
 from radiofix.model.errors import AuthenticationError, ForbiddenError
 from radiofix.model.schema import Record, Text
 from radiofix.server.calls import API, PAGE, Call, Cursor, Limit, PathId, PathName, address_of, route
@@ -32,14 +33,22 @@ class Setup(Record, frozen=True):
 
 class NewPassword(Record, frozen=True):
     password: Password
+    confirm: Confirm = False
 
 
-class PasswordChange(NewPassword, frozen=True):
+class PasswordChange(Record, frozen=True):
+    password: Password
     current: Text
+    confirm: Confirm = False
 
 
 class NewRoles(Record, frozen=True):
     roles: Roles
+    was: Was = None
+
+
+class UserChange(Record, frozen=True):
+    disabled: bool
 
 
 @route("POST", f"{API}/setup", public=True, status_code=201)
@@ -65,13 +74,18 @@ def dismiss_notices(request: Call) -> None:
 
 @route("PUT", f"{API}/me/password", "account")
 async def change_password(request: Call, data: JSONBody[PasswordChange]) -> None:
-    """Change your password."""
+    """Change your password.
+
+    Changing a provisional one revokes the keys and unpairs the devices that were added under it.
+    """
     current = b64encode(f"{request.caller.name}:{data.current}".encode())
     try:
         await request.worker.authenticate(b"Basic " + current, address_of(request))
     except AuthenticationError:
         raise ForbiddenError("this is not your password - at `current`") from None
-    await asyncio.to_thread(users.change_password, request.database, request.caller, data.password)
+    await asyncio.to_thread(
+        users.change_password, request.database, request.caller, data.password, confirm=data.confirm
+    )
 
 
 @route("GET", f"{API}/me/keys", "account")
@@ -110,7 +124,13 @@ def add_user(request: Call, data: JSONBody[NewUser]) -> User:
 @route("PUT", f"{_USER}/roles", "users", "install")
 def set_roles(request: Call, user: PathName, data: JSONBody[NewRoles]) -> User:
     """Replace an account's roles."""
-    return users.set_roles(request.database, request.caller, user, data.roles)
+    return users.set_roles(request.database, request.caller, user, data.roles, data.was)
+
+
+@route("PATCH", _USER, "users", "install")
+def change_user(request: Call, user: PathName, data: JSONBody[UserChange]) -> User:
+    """Disable an account, or enable it again. Nothing is erased."""
+    return users.set_disabled(request.database, request.caller, user, data.disabled)
 
 
 @route("PUT", f"{_USER}/password", "users", "install")
@@ -119,7 +139,7 @@ def reset_password(request: Call, user: PathName, data: JSONBody[NewPassword]) -
 
     Their history is erased first, their keys are revoked, and they are told. The new password is provisional.
     """
-    users.reset_password(request.database, request.caller, user, data.password)
+    users.reset_password(request.database, request.caller, user, data.password, confirm=data.confirm)
 
 
 @route("DELETE", _USER, "users", "install")
@@ -138,7 +158,7 @@ def list_keys(request: Call, user: PathName, cursor: Cursor = None, limit: Limit
 def issue_key(request: Call, user: PathName, data: JSONBody[NewKey]) -> Key:
     """Issue a key for someone.
 
-    Their history is erased first, and they are told. Such a key cannot read their positions.
+    They are told. Such a key cannot read their positions.
     """
     return keys.issue_key(request.database, request.caller, user, data)
 
@@ -151,5 +171,5 @@ def revoke_key(request: Call, user: PathName, key: PathId) -> None:
 
 HANDLERS = [
     set_up, own_account, dismiss_notices, change_password, own_keys, issue_own_key, revoke_own_key,
-    list_users, add_user, set_roles, reset_password, remove_user, list_keys, issue_key, revoke_key,
+    list_users, add_user, set_roles, change_user, reset_password, remove_user, list_keys, issue_key, revoke_key,
 ]  # fmt: skip

@@ -8,6 +8,7 @@ from msgspec import Meta
 
 from radiofix.formats import tracks
 from radiofix.model.accounts import MAX_HISTORY_DAYS, Page
+from radiofix.model.edits import Confirm, Was
 from radiofix.model.errors import FrameError
 from radiofix.model.messages import Device, Sighting
 from radiofix.model.schema import Record, Scan
@@ -21,6 +22,8 @@ _FORMATS = {"geojson": (tracks.geojson, tracks.GEOJSON_TYPE), "gpx": (tracks.gpx
 
 class History(Record, frozen=True):
     days: Annotated[int, Meta(ge=0, le=MAX_HISTORY_DAYS)]
+    confirm: Confirm = False
+    was: Was = None
 
 
 @route("GET", f"{API}/me/devices", "track")
@@ -69,12 +72,15 @@ async def export(
 @route("PUT", f"{API}/me/history", "track")
 def keep_history(request: Call, data: JSONBody[History]) -> None:
     """Keep your followed devices' positions for so many days. 0 turns that off and erases them."""
-    devices.keep_history(request.database, request.caller, data.days)
+    devices.keep_history(request.database, request.caller, data.days, was=data.was, confirm=data.confirm)
 
 
-@route("DELETE", f"{API}/me/history", "track")
+@route("DELETE", f"{API}/me/history", "track", "account")
 def erase_history(request: Call) -> None:
-    """Erase all your positions."""
+    """Erase all your positions.
+
+    `account` is enough only for someone who is no longer a user.
+    """
     devices.erase_history(request.database, request.caller)
 
 

@@ -33,7 +33,8 @@ async def sign_in(request: Call, data: JSONBody[Credentials]) -> Response[None]:
     require_own_page(request)
     basic = b"Basic " + b64encode(f"{data.name}:{data.password}".encode())
     caller = await request.worker.authenticate(basic, address_of(request))
-    secret = await asyncio.to_thread(sessions.start_session, request.database, caller)
+    user_agent = header(request, b"user-agent").decode("latin-1")
+    secret = await asyncio.to_thread(sessions.start_session, request.database, caller, user_agent)
     return _with_cookie(request, secret, sessions.LIFETIME_S)
 
 

@@ -19,7 +19,7 @@ from radiofix.model.accounts import Scope
 from radiofix.model.errors import AuthenticationError, NotFoundError
 from radiofix.server.calls import Call, PathName, address_of, route, session_of
 from radiofix.service import site_access
-from radiofix.service.access.callers import Caller, scopes_of
+from radiofix.service.access.callers import Caller
 from radiofix.service.access.users import is_installed
 from radiofix.service.basemap import Basemap, basemap_of
 
@@ -101,10 +101,9 @@ async def _signed_in(request: Call) -> Caller | None:
 
 async def _show(request: Call, page: Page, site: str | None = None) -> Response[Any]:
     if (caller := await _signed_in(request)) is None:
-        return Redirect(f"/signin?next={quote(quote(request.scope['path']))}")
+        return Redirect(f"/signin?next={quote(request.scope['path'])}")
     menu = [each for each in PAGES if not caller.scopes.isdisjoint(each.scopes)]
-    provisional = "track" in scopes_of(caller.roles) - caller.scopes
-    context = {"me": caller, "menu": menu, "page": page, "provisional": provisional}
+    context = {"me": caller, "menu": menu, "page": page, "provisional": caller.provisional and "user" in caller.roles}
 
     def render() -> Response[str]:
         if page not in menu:

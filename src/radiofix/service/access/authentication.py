@@ -12,13 +12,14 @@ from functools import cache
 from typing import Protocol
 from weakref import WeakValueDictionary
 
-from argon2.exceptions import VerificationError
 from cachetools import TTLCache
 
-from radiofix.model.errors import AuthenticationError, RateLimitError
+from radiofix.model.errors import AuthenticationError, RateLimitError, StoreError
 from radiofix.service import Database
 from radiofix.service.access.callers import Caller, caller_of
-from radiofix.service.access.users import HASHER, digest_of, find_user, has_installer
+from radiofix.service.access.limits import Buckets
+from radiofix.service.access.users import HASHER, digest_of, find_user, has_installer, is_password
+from radiofix.service.logs import audit_failed_sign_in
 from radiofix.store import rows
 from radiofix.store.server_tables import keys, users
 
@@ -30,6 +31,10 @@ _CACHED = 100_000
 _WAITING_AN_ADDRESS = 32
 _WAITING_IN_ALL = 512
 _WRONG = "wrong name, password or key"
+_DISABLED = "this account is disabled; whoever manages accounts can enable it"
+# For each account, so that a stranger cannot fill the disk.
+_LOGGED_AT_ONCE, _LOGGED_PER_S = 20, 1 / 60
+_LOGGING_WAIT_S = 1.0
 
 
 class Authenticator(Protocol):
@@ -50,6 +55,8 @@ class StoredCredentials:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._threads = ThreadPoolExecutor(2, "authentication")
+        self._logging = ThreadPoolExecutor(1, "audit")  # it may have to wait for a large import
+        self._logged = Buckets()
         self._pepper = secrets.token_bytes(16)  # so that memory holds no password, nor a plain hash of one
         self._callers: dict[bytes, Caller] = {}
         self._verified: TTLCache[bytes, str] = TTLCache(_CACHED, PASSWORD_CACHE_S)
@@ -107,17 +114,32 @@ class StoredCredentials:
                 if failures >= FREE_ATTEMPTS:
                     await asyncio.sleep(min(MAX_DELAY_S, failures / 100))
                 known = self._verified.get(token)
-                user = await asyncio.wrap_future(self._threads.submit(self._password_holder, name, password, known))
+                work = self._threads.submit(self._password_holder, name, password, known)
+                user, right = await asyncio.wrap_future(work)
         finally:
             self._waiting -= Counter([network])
-        if user is None:
+        if user is None or not right:
+            # A name that is nobody's may be a password in the wrong field, so it is not logged.
+            await self._log_failure(name if user else "", "wrong password" if user else "no such account")
             if failures >= FREE_ATTEMPTS:
                 raise RateLimitError(f"{_WRONG}, too many times", MAX_DELAY_S)
             raise AuthenticationError(_WRONG)
         self._failures.pop((network, name), None)
+        if user.disabled:
+            await self._log_failure(name, "the account is disabled")
+            raise AuthenticationError(_DISABLED)
         if known != user.password_hash:
             self._verified[token] = user.password_hash
         return caller_of(user)
+
+    async def _log_failure(self, name: str, cause: str) -> None:
+        def write() -> None:
+            with suppress(StoreError):
+                audit_failed_sign_in(self._database, name, cause)
+
+        with suppress(RateLimitError):
+            self._logged.take(name, _LOGGED_PER_S, _LOGGED_AT_ONCE)
+            await asyncio.wait([asyncio.wrap_future(self._logging.submit(write))], timeout=_LOGGING_WAIT_S)
 
     def _key_holder(self, secret: str) -> Caller:
         with self._database.read() as connection:
@@ -125,26 +147,26 @@ class StoredCredentials:
             key = rows.first(connection, keys, digest=digest_of(secret))
             if key is None or (key.expires_us and key.expires_us <= rows.now_us()):
                 raise AuthenticationError(_WRONG)
-            return caller_of(rows.first(connection, users, id=key.user_id), key)
+            (user,) = rows.find(connection, users, id=key.user_id)
+        if user.disabled:
+            raise AuthenticationError(_DISABLED)
+        return caller_of(user, key)
 
-    def _password_holder(self, name: str, password: str, verified_hash: str | None) -> rows.Row | None:
+    def _password_holder(self, name: str, password: str, verified_hash: str | None) -> tuple[rows.Row | None, bool]:
+        """The account of this name, and whether the password is its own."""
         with self._database.read() as connection:
             _require_installer(has_installer(connection))
             user = find_user(connection, name)
-        if user and user.password_hash == verified_hash:
-            return user
-        with suppress(VerificationError):
-            # An unknown name takes as long as a wrong password.
-            HASHER.verify(user.password_hash if user else _decoy(), password)
-            return user
-        return None
+        # An unknown name takes as long as a wrong password.
+        password_hash = user.password_hash if user else _decoy()
+        return user, password_hash == verified_hash or is_password(password_hash, password)
 
 
 def _require_installer(exists: bool) -> None:
     if not exists:
         raise AuthenticationError(
             "this server has no installer yet; open the link that it printed at start, "
-            "or run `radiofix user add NAME --role installer`"
+            "or add one on its command line, with `radiofix user add`"
         )
 
 

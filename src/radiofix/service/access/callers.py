@@ -1,13 +1,15 @@
 """Someone whose credentials have been checked, and what they may do."""
 
-from collections.abc import Iterable, Iterator
+import json
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 from sqlalchemy import Connection
 
-from radiofix.model.accounts import GRANTS, ROLES, SCOPES, Role, Scope
+from radiofix.model.accounts import GRANTS, INCLUDED, ROLES, SCOPES, Role, Scope
 from radiofix.model.errors import ForbiddenError
+from radiofix.model.ids import text_key
 from radiofix.store import rows
 from radiofix.store.database import Transactions, chunks
 from radiofix.store.server_tables import keys, users
@@ -31,19 +33,39 @@ class Caller:
     gateway: bool = False
     rate_per_s: float | None = None
     expires_us: int | None = None
+    session: bool = False
+    provisional: bool = False
+    forgotten: Mapping[str, int] = field(default_factory=dict, hash=False)
 
     def require(self, *any_of: Scope) -> None:
         if self.scopes.isdisjoint(any_of):
             roles = [role for role in ROLES if not GRANTS[role].isdisjoint(any_of)]
             if self.roles.isdisjoint(roles):
                 raise ForbiddenError(f"this needs the role {' or '.join(roles)}")
-            if self.key_id:
+            if self.key_id and not self.session:
                 raise ForbiddenError(f"this needs a key with the scope {' or '.join(any_of)}")
             raise ForbiddenError("someone else chose your password; change it first")
 
+    @property
+    def key_expires_us(self) -> int | None:
+        """Nothing that a key makes outlasts it. A session stands for the password, which has no such limit."""
+        return None if self.session else self.expires_us
+
+    def require_lasting(self, deed: str) -> None:
+        if self.key_expires_us:
+            raise ForbiddenError(f"a key that expires cannot {deed}, which would outlast it")
+
     def may_use(self, site_id: int | None) -> bool:
-        """A fix from GNSS alone may have no site."""
-        return self.site_ids is None or site_id is None or site_id in self.site_ids
+        """A fix from GNSS alone may have no site, and is then outside any limit."""
+        return self.site_ids is None or site_id in self.site_ids
+
+    def forgotten_us(self, device: str) -> int | None:
+        """When this device alone was last erased, if that was lately."""
+        return self.forgotten.get(str(text_key(device))) if self.forgotten else None
+
+    def erased_since(self, owner: "Caller", device: str) -> bool:
+        """Whether the device was erased between looking up this caller and looking up its `owner` afresh."""
+        return owner.epoch != self.epoch or owner.forgotten_us(device) not in (None, self.forgotten_us(device))
 
 
 # Whoever runs a command can read the database itself.
@@ -54,25 +76,35 @@ def scopes_of(roles: frozenset[Role]) -> frozenset[Scope]:
     return frozenset().union(*(GRANTS[role] for role in roles))
 
 
+def with_included(scopes: Iterable[Scope]) -> frozenset[Scope]:
+    return frozenset(each for scope in scopes for each in (scope, *INCLUDED.get(scope, ())))
+
+
 def caller_of(user: rows.Row, key: rows.Row | None = None) -> Caller:
     roles = frozenset(user.roles.split())
-    scopes = scopes_of(roles)
+    if key is None or key.session:
+        scopes = scopes_of(roles) - ({"track", "follow"} if user.provisional else set())
+    else:  # a gateway locates assets, which any account may be trusted with
+        scopes = (scopes_of(roles) | (LOCATE if key.gateway else set())) & with_included(key.scopes.split())
+    caller = Caller(
+        user.id, user.name, roles, frozenset() if user.disabled else scopes, user.epoch, user.history_days > 0,
+        provisional=user.provisional, forgotten=json.loads(user.forgotten),
+    )  # fmt: skip
     if key is None:
-        scopes = scopes - {"track"} if user.provisional else scopes
-        return Caller(user.id, user.name, roles, scopes, user.epoch, user.history_days > 0)
-    # A gateway locates assets, which any account may be trusted with.
-    scopes = (scopes | LOCATE if key.gateway else scopes) & set(key.scopes.split())
+        return caller
     site_ids = None if key.site_ids is None else frozenset(map(int, key.site_ids.split()))
-    limits = site_ids, key.device, key.gateway, key.rate_per_s, key.expires_us
-    return Caller(user.id, user.name, roles, scopes, user.epoch, user.history_days > 0, key.id, *limits)
+    return replace(
+        caller, key_id=key.id, site_ids=site_ids, device=key.device, gateway=key.gateway, rate_per_s=key.rate_per_s,
+        expires_us=key.expires_us, session=key.session,
+    )  # fmt: skip
 
 
 def holders_of(connection: Connection, key_ids: Iterable[int]) -> dict[int, Caller]:
-    """For work done later under these keys, of which some may have been revoked or have expired."""
+    """For work done later under these keys, of which some may have been revoked, have expired or be disabled."""
     found = [key for part in chunks(list(key_ids)) for key in rows.find(connection, keys, id=list(part))]
     owners = {id_: rows.first(connection, users, id=id_) for id_ in {key.user_id for key in found}}
     alive = (key for key in found if not key.expires_us or key.expires_us > rows.now_us())
-    return {key.id: caller_of(owners[key.user_id], key) for key in alive}
+    return {key.id: caller_of(owners[key.user_id], key) for key in alive if not owners[key.user_id].disabled}
 
 
 @contextmanager

@@ -1,23 +1,33 @@
 """Accounts. Installers manage administrators and installers; administrators manage users."""
 
 import hashlib
+import json
 import re
 import secrets
+import unicodedata
 from collections.abc import Iterable
+from contextlib import suppress
 
 from argon2 import PasswordHasher
+from argon2.exceptions import VerificationError
 from sqlalchemy import Connection
 
-from radiofix.model.accounts import MIN_PASSWORD_LENGTH, ROLES, SCOPES, SESSION_LABEL, Account, Notice, Page, Role, User
+from radiofix.model.accounts import MIN_PASSWORD_LENGTH, ROLES, SCOPES, Account, Notice, Page, Role, User
+from radiofix.model.edits import Was, require_confirmed, require_unchanged
 from radiofix.model.errors import ConflictError, ForbiddenError, InputError, NotFoundError
+from radiofix.model.ids import text_key
 from radiofix.model.records import moment
+from radiofix.model.scans import DAY_US
 from radiofix.service import Database
 from radiofix.service.access.callers import OPERATOR, Caller, caller_of, changing_access
+from radiofix.service.events import ask_to_refresh
 from radiofix.service.logs import audit
 from radiofix.store import rows
+from radiofix.store.accounts import revoke_keys, user_names
+from radiofix.store.positions import count_history
 from radiofix.store.protocol_tables import mqtt_consents
 from radiofix.store.server_tables import devices, keys, notices, setup_tokens, users, webhooks
-from radiofix.store.station_tables import measurements, stations
+from radiofix.store.station_tables import measurements, pairings, stations
 
 # Argon2id with OWASP's first recommended setting: 19 MiB, two passes, one lane.
 HASHER = PasswordHasher(time_cost=2, memory_cost=19 * 1024, parallelism=1)
@@ -32,6 +42,12 @@ def digest_of(secret: str) -> bytes:
     return hashlib.sha256(secret.encode(errors="replace")).digest()
 
 
+def is_password(password_hash: str, password: str) -> bool:
+    with suppress(VerificationError):
+        return HASHER.verify(password_hash, password)
+    return False
+
+
 def find_user(connection: Connection, name: str) -> rows.Row | None:
     return rows.first(connection, users, name=name) if _NAME.fullmatch(name) else None
 
@@ -43,7 +59,7 @@ def get_user(connection: Connection, name: str) -> rows.Row:
 
 
 def has_installer(connection: Connection) -> bool:
-    return rows.first(connection, users, users.c.roles.contains("installer")) is not None
+    return rows.first(connection, users, users.c.roles.contains("installer"), disabled=False) is not None
 
 
 def is_installed(database: Database) -> bool:
@@ -61,6 +77,7 @@ def managed_user(connection: Connection, caller: Caller, name: str) -> rows.Row:
 def add_user(database: Database, caller: Caller, name: str, roles: Iterable[Role], password: str) -> User:
     roles = set(roles)
     _require_to_grant(caller, roles)
+    caller.require_lasting("set a password")
     password_hash = _hash(password)
     with changing_access(database) as connection:
         return _add(connection, caller, name, roles, password_hash)
@@ -101,9 +118,10 @@ def own_account(database: Database, caller: Caller) -> Account:
     with database.read() as connection:
         user = get_user(connection, caller.name)
         told = rows.page(connection, notices, None, _NOTICES_SHOWN, newest_first=True, user_id=user.id)[0]
+        has_history = count_history(connection, user.id) > 0
     return Account(
-        user.name, user.roles.split(), user.provisional, moment(user.created_us),
-        [scope for scope in SCOPES if scope in caller.scopes], user.history_days,
+        user.name, user.roles.split(), user.provisional, moment(user.created_us), user.disabled,
+        [scope for scope in SCOPES if scope in caller.scopes], user.history_days, has_history,
         [Notice(moment(each.time_us), each.text) for each in told],
     )  # fmt: skip
 
@@ -116,65 +134,101 @@ def dismiss_notices(database: Database, caller: Caller) -> None:
         rows.remove(connection, notices, user_id=caller.user_id)
 
 
-def set_roles(database: Database, caller: Caller, name: str, roles: Iterable[Role]) -> User:
+def set_roles(database: Database, caller: Caller, name: str, roles: Iterable[Role], was: Was = None) -> User:
     roles = set(roles)
     with changing_access(database) as connection:
         user = get_user(connection, name)
+        require_unchanged(f"the account {name}", _shown(user), was)
         _require_to_grant(caller, roles.symmetric_difference(user.roles.split()))
         rows.change(connection, users, {"roles": _spelt(roles)}, id=user.id)
         _keep_an_installer(connection, user)
+        ask_to_refresh(connection, [user.id])
         audit(connection, caller, "user.roles", name, _spelt(roles))
+        return _shown(get_user(connection, name))
+
+
+def set_disabled(database: Database, caller: Caller, name: str, disabled: bool) -> User:
+    """Its password, keys and sessions stop working, and work again once it is enabled. Nothing is erased."""
+    with changing_access(database) as connection:
+        user = managed_user(connection, caller, name)
+        if user.id == caller.user_id:
+            raise ConflictError("you cannot disable your own account")
+        if user.disabled != disabled:
+            rows.change(connection, users, {"disabled": disabled}, id=user.id)
+            _keep_an_installer(connection, user)
+            audit(connection, caller, "user.disable" if disabled else "user.enable", name)
         return _shown(get_user(connection, name))
 
 
 def remove_user(database: Database, caller: Caller, name: str) -> None:
     with changing_access(database) as connection:
         user = managed_user(connection, caller, name)
+        revoke_keys(connection, user_id=user.id)
         rows.remove(connection, users, id=user.id)
         _keep_an_installer(connection, user)
         audit(connection, caller, "user.remove", name)
 
 
-def change_password(database: Database, caller: Caller, password: str) -> None:
+def change_password(database: Database, caller: Caller, password: str, *, confirm: bool = False) -> None:
     """One's own. Sessions end. Whoever chose a provisional password can do this too, and must gain no sight by it."""
     password_hash = _hash(password)
     with changing_access(database) as connection:
         user = get_user(connection, caller.name)
+        if user.given_hash and is_password(user.given_hash, password):
+            raise InputError("someone else chose this password, and knows it; choose another - at `password`")
         if user.provisional:
+            own = rows.find(connection, keys, user_id=user.id, session=False)
+            revoked = [key for key in own if not _is_harmless(key)]
+            require_confirmed(confirm, _losses(connection, user, revoked))
             erase_positions(connection, user.id)
-            personal = keys.c.scopes.contains("account") | (keys.c.scopes.contains("locate") & ~keys.c.gateway)
-            rows.remove(connection, keys, personal, user_id=user.id)
-            rows.remove(connection, webhooks, user_id=user.id)
-        rows.remove(connection, keys, user_id=user.id, label=SESSION_LABEL)
+            revoke_keys(connection, id=[key.id for key in revoked])
+            _stop_deliveries(connection, user)
+        revoke_keys(connection, user_id=user.id, session=True)
         rows.change(connection, users, {"password_hash": password_hash, "provisional": False}, id=user.id)
         audit(connection, caller, "user.password", user.name)
 
 
-def reset_password(database: Database, caller: Caller, name: str, password: str) -> None:
-    """Someone else's. Their keys go too, or their devices would report to whoever holds the new password."""
+def reset_password(database: Database, caller: Caller, name: str, password: str, *, confirm: bool = False) -> None:
+    """Someone else's. Their keys go too, or their devices would report to whoever holds the new password.
+
+    So does their history, unless the caller is the operator, who can read the database anyway.
+    """
+    caller.require_lasting("set a password")
     password_hash = _hash(password)
     with changing_access(database) as connection:
         user = managed_user(connection, caller, name)
-        erase_and_tell(connection, caller, user, "reset your password and revoked your keys")
-        for table in (keys, webhooks, mqtt_consents):
-            rows.remove(connection, table, user_id=user.id)
-        values = {"password_hash": password_hash, "provisional": caller is not OPERATOR}
+        values = {"password_hash": password_hash, "provisional": False}
+        told = f"{caller.name} reset your password and revoked your keys."
+        if caller is not OPERATOR:
+            if count_history(connection, user.id):
+                require_confirmed(confirm, [f"erases the position history of {name}", "revokes their keys"])
+            erase_positions(connection, user.id)
+            values |= {"provisional": True, "given_hash": password_hash, "history_days": 0}
+            told += " Your position history was erased first, and keeping it is now off."
+        revoke_keys(connection, user_id=user.id)
+        _stop_deliveries(connection, user)
         rows.change(connection, users, values, id=user.id)
+        tell(connection, user, told)
         audit(connection, caller, "user.reset", name)
 
 
-def erase_positions(connection: Connection, user_id: int, **device: str) -> int:
+def erase_positions(connection: Connection, user_id: int, **device: str) -> None:
     """Forget a user's devices, or the one with this `name`, and with them every fix, scan and tracker state."""
-    rows.change(connection, users, {"epoch": users.c.epoch + 1}, id=user_id)
+    if device:
+        now_us, before = rows.now_us(), json.loads(rows.find(connection, users, id=user_id)[0].forgotten)
+        # A day is far longer than any fix is on its way here, or any tracker's state is kept.
+        forgotten = {key: time_us for key, time_us in before.items() if time_us > now_us - DAY_US}
+        forgotten[str(text_key(device["name"]))] = now_us
+        rows.change(connection, users, {"forgotten": json.dumps(forgotten)}, id=user_id)
+    else:
+        rows.change(connection, users, {"epoch": users.c.epoch + 1, "forgotten": "{}"}, id=user_id)
     paired = [each.id for each in rows.find(connection, stations, limit=None, user_id=user_id, **device)]
     rows.remove(connection, measurements, station_id=paired)
-    return rows.remove(connection, devices, user_id=user_id, **device)
+    rows.remove(connection, devices, user_id=user_id, **device)
+    ask_to_refresh(connection, [user_id])
 
 
-def erase_and_tell(connection: Connection, caller: Caller, user: rows.Row, deed: str) -> None:
-    erase_positions(connection, user.id)
-    rows.change(connection, users, {"history_days": 0}, id=user.id)
-    text = f"{caller.name} {deed}. Your position history was erased first, and keeping it is now off."
+def tell(connection: Connection, user: rows.Row, text: str) -> None:
     rows.add(connection, notices, user_id=user.id, time_us=rows.now_us(), text=text)
 
 
@@ -187,14 +241,48 @@ def caller_named(database: Database, name: str) -> Caller:
 def _add(connection: Connection, caller: Caller, name: str, roles: set[Role], password_hash: str) -> User:
     if not _NAME.fullmatch(name):
         raise InputError("use up to 100 letters, digits and . _ @ + -, starting with a letter or digit - at `name`")
-    if find_user(connection, name):
-        raise ConflictError(f"there is already a user named {name!r}")
+    if taken := [each for each in user_names(connection) if _folded(each) == _folded(name)]:
+        raise ConflictError(f"there is already a user named {taken[0]!r}")
+    provisional = caller is not OPERATOR
     user = rows.add(
-        connection, users, name=name, password_hash=password_hash, provisional=caller is not OPERATOR,
+        connection, users, name=name, password_hash=password_hash, provisional=provisional,
+        given_hash=password_hash if provisional else None,
         roles=_spelt(roles), history_days=0, epoch=0, created_us=rows.now_us(),
     )  # fmt: skip
     audit(connection, caller, "user.add", name, user.roles)
     return _shown(user)
+
+
+def _folded(name: str) -> str:
+    """Names that people would take for the same."""
+    return unicodedata.normalize("NFKC", name).casefold()
+
+
+def _is_harmless(key: rows.Row) -> bool:
+    """Whether it neither reports its owner's position nor wields their roles."""
+    return bool(key.gateway) or set(key.scopes.split()) <= {"contribute", "assets"}
+
+
+def _losses(connection: Connection, user: rows.Row, revoked: list[rows.Row]) -> list[str]:
+    """What changing a provisional password takes away."""
+    key_ids = {key.id for key in revoked}
+    paired = [each for each in rows.find(connection, stations, user_id=user.id) if each.key_id in key_ids]
+    others = [key for key in revoked if key.id not in {each.key_id for each in paired}]
+    consents = rows.count(connection, mqtt_consents, user_id=user.id)
+    lost = {
+        "unpairs": ", ".join(each.name for each in paired),
+        "revokes": ", ".join(f"key {key.id} ({key.label or 'no label'})" for key in others),
+        "removes": "your webhooks" if rows.count(connection, webhooks, user_id=user.id) else "",
+        "withdraws": "your consent to MQTT" if consents else "",
+        "erases": "your position history" if count_history(connection, user.id) else "",
+    }
+    return [f"{verb} {what:.300}" for verb, what in lost.items() if what]
+
+
+def _stop_deliveries(connection: Connection, user: rows.Row) -> None:
+    """What the holder of the old password may have left behind, besides keys."""
+    for table in (webhooks, mqtt_consents, pairings):
+        rows.remove(connection, table, user_id=user.id)
 
 
 def _require_to_grant(caller: Caller, roles: set[Role]) -> None:
@@ -203,7 +291,7 @@ def _require_to_grant(caller: Caller, roles: set[Role]) -> None:
 
 
 def _keep_an_installer(connection: Connection, before: rows.Row) -> None:
-    if "installer" in before.roles and not has_installer(connection):
+    if "installer" in before.roles and not before.disabled and not has_installer(connection):
         raise ConflictError(f"{before.name} is the only installer; add another first")
 
 
@@ -220,4 +308,4 @@ def _hash(password: str) -> str:
 
 
 def _shown(user: rows.Row) -> User:
-    return User(user.name, user.roles.split(), user.provisional, moment(user.created_us))
+    return User(user.name, user.roles.split(), user.provisional, moment(user.created_us), user.disabled)

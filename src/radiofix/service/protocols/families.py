@@ -23,7 +23,7 @@ from radiofix.store.database import OpenTransaction
 from radiofix.store.protocol_tables import families
 from radiofix.store.server_tables import keys
 
-_SCOPES: tuple[Scope, ...] = ("locate", "track", "contribute", "survey")
+_SCOPES: tuple[Scope, ...] = ("locate", "track", "contribute", "upload")
 _NAME = re.compile(r"\w[\w .'-]{0,99}")  # a level of a path and of a topic
 _NAME_BYTES = 10
 

@@ -48,7 +48,7 @@ def contribute(
     if len(scans) and not scans.labelled.all():
         field = f"scans[{scans.labelled.argmin()}].position"
         raise InputError(f"a survey scan needs x_m and y_m, lat and lon, or a place - at `{field}`")
-    anonymous = anonymous or "survey" not in caller.scopes
+    anonymous = anonymous or "upload" not in caller.scopes
     if replace:
         caller.require("survey")
     with database.write() as connection:
@@ -81,8 +81,8 @@ def contribute_bytes(
 
 
 def _require(connection: Connection, caller: Caller, name: str) -> None:
-    caller.require("survey", "contribute")
-    if "survey" in caller.scopes and caller.site_ids is None:
+    caller.require("contribute")
+    if "upload" in caller.scopes and caller.site_ids is None:
         return
     if "survey" in scopes_of(caller.roles):
         usable_site(connection, caller, name)

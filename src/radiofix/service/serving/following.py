@@ -49,11 +49,11 @@ def followed_devices(
             elif insist:
                 raise NotFoundError(f"a gateway follows enrolled assets, and none is named {name!r} - at `device`")
         elif name := name or (UNNAMED_DEVICE if insist else None):
-            if not name.isprintable() or len(name) > 256:
-                raise InputError("a followed device needs a printable name - at `device`")
+            if not name.isprintable() or len(name) > 256 or name in (".", ".."):  # no browser puts those in a path
+                raise InputError("a followed device needs a printable name, other than . or .. - at `device`")
             # A tracker remembers where the device was, so it serves only callers who may know that.
-            tracker = f"{caller.user_id}/{caller.epoch}/{name}/{trace}/{limits}" if "track" in caller.scopes else None
-            followed.append(Followed(name, None, tracker, which))
+            tracker = f"{caller.user_id}/{caller.epoch}/{caller.forgotten_us(name)}/{name}/{trace}/{limits}"
+            followed.append(Followed(name, None, tracker if "follow" in caller.scopes else None, which))
     return followed
 
 

@@ -15,13 +15,15 @@ from radiofix.model.records import moment
 from radiofix.model.scans import Scans
 from radiofix.model.schema import Fix
 from radiofix.service import Database
-from radiofix.service.access.callers import EVENTS, Caller
+from radiofix.service.access.callers import EVENTS, Caller, caller_of
 from radiofix.service.events import Published, publish
 from radiofix.service.logs import record_error
 from radiofix.service.metrics import Series, add_counts
+from radiofix.service.refusals import keep_refusals
 from radiofix.service.serving.loops import log
 from radiofix.store import rows
 from radiofix.store.database import chunks
+from radiofix.store.positions import fix_of, site_names
 from radiofix.store.server_tables import devices, latest_fixes, track_points, users
 
 MAX_DEVICES_A_USER = 1000
@@ -32,7 +34,6 @@ _OVERTAKEN_US = 2 * 10**6
 _PENDING_FIXES = 100_000
 _PENDING_ERRORS = 100
 _COUNTING_WAIT_S = 1.0
-_FIX = msgspec.json.Decoder(Fix)
 
 
 class Report(NamedTuple):
@@ -108,8 +109,12 @@ class Journal:
 def _store(connection: Connection, reports: Sequence[Report]) -> None:
     rows.advance(connection, EVENTS)  # from here on no one else changes a device, its owner or its latest fix
     known = list(_with_devices(connection, reports))
-    latest = {
-        row.device_id: (row.time_us, _FIX.decode(row.fix))
+    refused = [(report, device_id) for report, device_id, _ in known if report.fix.status != "ok"]
+    keep_refusals(connection, [(id_, each.received_us, each.fix.reason, _scan_of(each)) for each, id_ in refused])
+    known = [each for each in known if each[0].fix.status == "ok"]
+    names = site_names(connection)
+    latest: dict[int, tuple[int, int | None, Fix | None]] = {
+        row.device_id: (row.time_us, row.site_id, fix_of(row, names) if row.site_id in names else None)
         for part in chunks(list({device_id for _, device_id, _ in known}))
         for row in rows.find(connection, latest_fixes, device_id=list(part))
     }
@@ -120,14 +125,14 @@ def _store(connection: Connection, reports: Sequence[Report]) -> None:
         expires_us = report.received_us + (history_days * 86_400 or LATEST_LIFETIME_S) * 10**6
         if history_days:
             points.append(row | {"stored_us": report.received_us, "expires_us": expires_us})
-        before_us, before = latest.get(device_id, (report.time_us, None))
+        before_us, before_site_id, before = latest.get(device_id, (report.time_us, None, None))
         if report.time_us >= before_us:  # a backlog does not move a device into the past
-            latest[device_id] = report.time_us, report.fix
+            latest[device_id] = report.time_us, report.site_id, report.fix
             newest[device_id] = row | {"expires_us": None if report.asset_id else expires_us}, report
         else:
             before = report.fix
         if report.time_us >= before_us - _OVERTAKEN_US:
-            for each in _news(report, device_id, before):
+            for each in _news(report, device_id, before, before_site_id):
                 news.append(each)
                 stamps_us.append(report.received_us)
     rows.add_all(connection, track_points, points)
@@ -144,34 +149,36 @@ def _scan_of(report: Report) -> bytes | None:
 
 def _with_devices(connection: Connection, reports: Sequence[Report]) -> Iterator[tuple[Report, int, int]]:
     """Each report with its device's id and days of history, unless its asset is gone or its owner erased it."""
-    assets, people, own = set[int](), dict[int, rows.Row](), defaultdict[int, dict[str, int]](dict)
+    assets, people, own = set[int](), dict[int, tuple[Caller, int]](), defaultdict[int, dict[str, int]](dict)
     for part in chunks(list({each.asset_id for each in reports if each.asset_id})):
         assets.update(row.id for row in rows.find(connection, devices, id=list(part)))
     for part in chunks(list({each.caller.user_id for each in reports if not each.asset_id})):
-        people |= {row.id: row for row in rows.find(connection, users, id=list(part))}
+        people |= {row.id: (caller_of(row), row.history_days) for row in rows.find(connection, users, id=list(part))}
         for row in rows.find(connection, devices, user_id=list(part)):
             own[row.user_id][row.name] = row.id
     for report in reports:
         if report.asset_id:
             if report.asset_id in assets:
                 yield report, report.asset_id, 0
-        elif (user := people.get(report.caller.user_id)) and user.epoch == report.caller.epoch:
-            ids = own[user.id]
+        elif (user_id := report.caller.user_id) in people:
+            (owner, history_days), ids = people[user_id], own[user_id]
+            if report.caller.erased_since(owner, report.device):
+                continue
             if report.device not in ids and len(ids) < MAX_DEVICES_A_USER:
-                ids[report.device] = rows.add(connection, devices, user_id=user.id, name=report.device, label="").id
+                ids[report.device] = rows.add(connection, devices, user_id=user_id, name=report.device, label="").id
             if report.device in ids:
-                yield report, ids[report.device], user.history_days
+                yield report, ids[report.device], history_days
 
 
-def _news(report: Report, device_id: int, before: Fix | None) -> Iterator[Published]:
+def _news(report: Report, device_id: int, before: Fix | None, before_site_id: int | None) -> Iterator[Published]:
     fix, time = report.fix, moment(report.time_us)
     device, asset = (None, report.device) if report.asset_id else (report.device, None)
-    about = report.site_id, device_id, None if report.asset_id else report.caller.user_id
-    yield Published(Event("fix", time, device, asset, fix=fix), *about, report.tracker, report.state)
+    whose = device_id, None if report.asset_id else report.caller.user_id
+    yield Published(Event("fix", time, device, asset, fix=fix), report.site_id, *whose, report.tracker, report.state)
     if _place(before) != _place(fix):
-        for kind, place in (("leave", _place(before)), ("enter", _place(fix))):
+        for kind, place, site_id in (("leave", _place(before), before_site_id), ("enter", _place(fix), report.site_id)):
             if place:
-                yield Published(Event(kind, time, device, asset, *place), *about)
+                yield Published(Event(kind, time, device, asset, *place), site_id, *whose)
 
 
 def _place(fix: Fix | None) -> tuple[str | None, str] | None:

@@ -12,11 +12,12 @@ from radiofix.model.errors import ConflictError, InputError, NotFoundError
 from radiofix.model.records import moment
 from radiofix.model.stations import Claim, Paired, Pairing, Station
 from radiofix.service import Database
-from radiofix.service.access.callers import Caller, caller_of, changing_access
+from radiofix.service.access.callers import Caller, caller_of, changing_access, holders_of
 from radiofix.service.access.keys import issue_key
 from radiofix.service.access.users import digest_of
 from radiofix.service.logs import audit
 from radiofix.store import rows
+from radiofix.store.accounts import revoke_keys
 from radiofix.store.database import OpenTransaction
 from radiofix.store.server_tables import keys, users
 from radiofix.store.station_tables import pairings, stations
@@ -27,7 +28,7 @@ _OPEN_CODES_A_USER = 10
 # Crockford's base 32: eight of them are 40 bits, and a misread O, I or L still works.
 _ALPHABET, _CODE_LENGTH = "0123456789ABCDEFGHJKMNPQRSTVWXYZ", 8
 _MISREAD = str.maketrans("OIL", "011")
-_SCOPES: tuple[Scope, ...] = ("locate", "track", "contribute", "survey")
+_SCOPES: tuple[Scope, ...] = ("locate", "follow", "contribute", "upload")
 _ONLINE_US = 45 * 10**6  # two long polls
 
 
@@ -94,10 +95,12 @@ def own_station(connection: Connection, caller: Caller, name: str) -> rows.Row:
 
 def _open_pairing(connection: Connection, digest: bytes) -> tuple[rows.Row, Caller]:
     pairing = rows.first(connection, pairings, pairings.c.expires_us > rows.now_us(), digest=digest)
-    user = pairing and rows.first(connection, users, id=pairing.user_id, epoch=pairing.epoch)
-    if not user:
-        raise InputError("this code is wrong, used or expired; ask for a new one - at `code`")
-    return pairing, caller_of(user)
+    if pairing and (user := rows.first(connection, users, id=pairing.user_id, epoch=pairing.epoch, disabled=False)):
+        # The key that asked for the code issues the station's, which therefore expires with it.
+        owner = holders_of(connection, [pairing.key_id]).get(pairing.key_id) if pairing.key_id else caller_of(user)
+        if owner:
+            return pairing, owner
+    raise InputError("this code is wrong, used or expired; ask for a new one - at `code`")
 
 
 def _free_name(connection: Connection, owner: Caller, wish: str) -> str:
@@ -110,7 +113,7 @@ def _free_name(connection: Connection, owner: Caller, wish: str) -> str:
 def _remove(connection: Connection, caller: Caller, station: rows.Row) -> None:
     """A key that other devices share stays."""
     rows.remove(connection, stations, id=station.id)
-    rows.remove(connection, keys, id=station.key_id, device=station.name)
+    revoke_keys(connection, id=station.key_id, device=station.name)
     audit(connection, caller, "station.unpair", caller.name, f"key {station.key_id}")
 
 

@@ -1,10 +1,11 @@
 // Other programs that speak for an account: FIND3's clients, and an MQTT broker.
 
 import { all, api, can, get } from "./api.js";
+import { saveBox } from "./edits.js";
 import { check, confirmed, dialog, field, select } from "./forms.js";
-import { $, action, badge, button, copyable, h, iconButton, item, load, note, toast } from "./ui.js";
+import { $, badge, button, copyable, h, iconButton, item, load, note } from "./ui.js";
 
-async function addFamily() {
+async function addFamily(onChange) {
   const sites = (await all("/sites")).map(({ name }) => [name, name]);
   const fields = [
     sites.length ? select("Site", "site", sites) : field("Site", "site", { required: true }),
@@ -13,28 +14,25 @@ async function addFamily() {
   ];
   const family = await dialog("New FIND3 family", fields, { verb: "Add family", submit: (values) => api("POST", "/me/families", { ...values, name: values.name || null }) });
   if (!family) return;
-  showFamilies();
+  onChange();
   const steps = [h("p", "Give the scanner this server address:"), copyable(location.origin), h("p", "And this family name, which is not shown again:"), copyable(family.name)];
   dialog("Your new family", steps);
 }
 
-export const showFamilies = () =>
+export const showFamilies = (onChange) =>
   load($("#families"), async () => {
     const { items } = await get("/me/families");
     const remove = async ({ id }) => {
-      if (await confirmed("Remove this family?", "Its devices can no longer report.", "Remove", () => api("DELETE", `/me/families/${id}`))) showFamilies();
+      if (await confirmed("Remove this family?", "Its devices can no longer report.", "Remove", () => api("DELETE", `/me/families/${id}`))) onChange();
     };
     const row = (family) => item({ title: family.label || `Family ${family.id}`, detail: family.site }, iconButton("remove", `Remove family ${family.id}`, () => remove(family)));
-    return [items.length > 0 && h("ul.list", items.map(row)), h("div.row", button("New family", addFamily))];
+    return [items.length > 0 && h("ul.list", items.map(row)), h("div.row", button("New family", () => addFamily(onChange)))];
   });
 
 export const showMqtt = () =>
   load($("#mqtt"), async () => {
     const { broker, topic, ...consent } = await get("/me/mqtt");
-    const save = action(async ({ target }) => {
-      await api("PUT", "/me/mqtt", { ...consent, [target.name]: target.checked }).finally(showMqtt);
-      toast("Saved");
-    });
+    const save = saveBox("/me/mqtt", ({ broker, topic, ...rest }) => rest);
     const choice = (label, name, help) => check(label, name, { help, checked: consent[name], onchange: save });
     return [
       broker === "off" ? note("This server has no broker, so nothing is sent.") : h("div.row", h("code", topic), badge(broker, broker === "connected" ? "good" : "bad")),

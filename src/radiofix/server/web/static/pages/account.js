@@ -1,4 +1,5 @@
 import { api, get, user } from "../api.js";
+import { confirming } from "../edits.js";
 import { onSubmit } from "../forms.js";
 import { $, facts, h, load } from "../ui.js";
 import { date, sentence } from "../words.js";
@@ -12,7 +13,7 @@ load($("#about"), async () => {
 });
 
 onSubmit($("#password"), async ({ current, password }) => {
-  await api("PUT", "/me/password", { current, password });
+  if (!(await confirming("Change your temporary password?", "Change password", "PUT", "/me/password", { current, password }))) return;
   await api("POST", "/session", { name: user, password });
   location.assign("/");
 });

@@ -1,20 +1,31 @@
-import { all, api, path, upload } from "../api.js";
+import { ApiError, all, api, path, upload } from "../api.js";
+import { changes } from "../edits.js";
 import { confirmed, dialog, field } from "../forms.js";
 import { $, action, empty, h, iconButton, inParts, load, onFiles, table, toast } from "../ui.js";
 
 const spelt = (readers) => readers.map(({ user, key }) => (key ? `${user}#${key}` : user)).join(", ");
-const parsed = (text) =>
-  text.split(/[\s,;]+/).filter(Boolean).map((reader) => reader.split("#")).map(([user, key]) => ({ user, key: key ? +key : null }));
+
+function readerOf(text) {
+  const [, user, key] = text.match(/^([^#]+)(?:#([1-9]\d{0,14}))?$/) ?? [];
+  if (!user) throw new ApiError({ message: `“${text}” is neither an account's name, nor a name with the number of one key, such as name#12.`, field: "readers" }, 422);
+  return key ? { user, key: +key } : { user };
+}
 
 async function edit(asset) {
   const fields = [
     field("Name", "name", { value: asset?.name, required: true, readonly: !!asset, help: "What a gateway calls it." }),
     field("Label", "label", { value: asset?.label }),
     field("Bluetooth tag", "tag", { value: asset?.tag, placeholder: "Optional" }),
-    field("Shared with", "readers", { value: asset && spelt(asset.readers), help: "The names of the accounts that may see where it is." }),
+    field("Shared with", "readers", { value: asset && spelt(asset.readers), help: "The names of the accounts that may see where it is. With name#12, only that account's key 12 may." }),
   ];
-  const submit = (values) => api("POST", "/assets", { assets: [{ ...values, readers: parsed(values.readers) }] });
-  if (await dialog(asset ? "Edit asset" : "New asset", fields, { submit })) await refresh();
+  const submit = ({ name, label, tag, readers }) => {
+    const wanted = { label, tag, readers: readers.split(/[\s,;]+/).filter(Boolean).map(readerOf) };
+    const edit = asset ? changes(asset, { ...wanted, tag: tag || null }) : { ...wanted, new: true };
+    if (edit.tag === null) edit.tag = ""; // null would leave it as it is
+    return api("POST", "/assets", { assets: [{ name: asset?.name ?? name, ...edit }] });
+  };
+  await dialog(asset ? "Edit asset" : "New asset", fields, { submit });
+  await refresh();
 }
 
 async function remove({ name }) {

@@ -1,10 +1,14 @@
 import { all, api, can, get, path } from "../api.js";
+import { confirming } from "../edits.js";
 import { confirmed, onSubmit } from "../forms.js";
 import { showFamilies, showMqtt } from "../integrations.js";
 import { issueKey, showKeys } from "../keys.js";
 import { listStations, pairStation } from "../stations.js";
 import { $, action, badge, empty, h, iconButton, link, load, table, toast } from "../ui.js";
 import { date, whereabouts } from "../words.js";
+
+const STATES_EVERY_S = 10;
+let shownDays = null;
 
 const showStations = () =>
   load($("#stations"), async () => {
@@ -24,12 +28,12 @@ const showStations = () =>
 const showDevices = () =>
   load($("#devices"), async () => {
     const [devices, { history_days }] = await Promise.all([all("/me/devices"), get("/me")]);
-    $("#history").elements.days.value = history_days;
+    $("#history").elements.days.value = shownDays = history_days;
     if (!devices.length) return empty("live", "No positions yet", "A device appears here once it has been located.", link("Open the live map", "/live"));
     const forget = async ({ name }) => {
       if (await confirmed(`Forget ${name}?`, "Its position and history are erased.", "Forget", () => api("DELETE", path`/me/devices/${name}`))) showDevices();
     };
-    const download = (name, label) => link(label, path`/api/v1/me/devices/${name}/export?format=${label.toLowerCase()}`, "small.optional");
+    const download = (name, label) => link(label, path`/api/v1/me/devices/${name}/export?format=${label.toLowerCase()}`, "small");
     return table(devices, {
       Device: ({ name }) => name,
       Where: ({ latest }) => (latest ? [latest.fix.site, whereabouts(latest.fix.position)].filter(Boolean).join(": ") : "–"),
@@ -45,24 +49,28 @@ const showDevices = () =>
 
 function showAll() {
   showStations();
-  showKeys($("#keys"), "/me/keys");
+  showKeys($("#keys"), "/me/keys", showAll);
+  showFamilies(showAll);
 }
 
 $("#pair").onclick = action(() => pairStation().then(showAll));
-$("#new-key").onclick = action(() => issueKey($("#keys"), "/me/keys"));
+$("#new-key").onclick = action(() => issueKey("/me/keys", showAll));
 showAll();
-showFamilies();
 showMqtt();
+setInterval(() => document.hidden || showStations(), STATES_EVERY_S * 1000);
+
+const erase = (title, submit) => confirmed(title, "All your stored positions are erased for good, and so are scans that your paired devices have not yet added to a survey.", "Erase", submit);
+const eraseAll = () => erase("Erase your history?", () => api("DELETE", "/me/history"));
 
 if (can("track")) {
-  const erase = (title, submit) => confirmed(title, "All your stored positions are erased for good.", "Erase", submit);
   onSubmit($("#history"), async ({ days }) => {
-    const save = () => api("PUT", "/me/history", { days: +days });
-    if (+days) await save();
-    else if (!(await erase("Turn history off?", save))) return;
-    toast("Saved");
-    showDevices();
+    const change = ["PUT", "/me/history", { days: +days, was: { days: shownDays } }];
+    if (await (+days ? confirming("Keep fewer days?", "Erase", ...change) : erase("Turn history off?", () => api(...change)))) toast("Saved");
+    await showDevices();
   });
-  $("#erase").onclick = action(() => erase("Erase your history?", () => api("DELETE", "/me/history")).then(showDevices));
+  $("#erase").onclick = action(() => eraseAll().then(showDevices));
   showDevices();
+} else {
+  $("#erase").onclick = action(async () => ($("#history").hidden = !!(await eraseAll())));
+  action(async () => ($("#history").hidden = !(await get("/me")).has_history))();
 }

@@ -19,18 +19,23 @@ const add = () =>
   });
 
 const setRoles = ({ name, roles }) =>
-  dialog(`Roles of ${name}`, [roleFields(roles), h("small", "A new role takes effect at their next sign-in.")], {
-    submit: (_, data) => api("PUT", path`/users/${name}/roles`, { roles: [...roles.filter((role) => !mayGive(role)), ...data.getAll("roles")] }),
+  dialog(`Roles of ${name}`, roleFields(roles), {
+    submit: (_, data) => api("PUT", path`/users/${name}/roles`, { roles: [...roles.filter((role) => !mayGive(role)), ...data.getAll("roles")], was: { roles } }),
   });
 
 const reset = ({ name }) =>
-  dialog(`Reset the password of ${name}`, [note("Their position history is erased, their keys are revoked, and they are told.", "warn"), passwordField()], {
+  dialog(`Reset the password of ${name}`, [note("Their position history is erased, their keys are revoked, their devices are unpaired, and they are told.", "warn"), passwordField()], {
     verb: "Reset password",
     danger: true,
-    submit: ({ password }) => api("PUT", path`/users/${name}/password`, { password }).then(() => toast("Password reset")),
+    submit: ({ password }) => api("PUT", path`/users/${name}/password`, { password, confirm: true }).then(() => toast("Password reset")),
   });
 
-const remove = ({ name }) => confirmed(`Remove ${name}?`, "Their keys, devices and history go too.", "Remove account", () => api("DELETE", path`/users/${name}`));
+const remove = ({ name }) => confirmed(`Remove ${name}?`, "Their keys, devices and history go too, for good. Disabling the account would keep them.", "Remove account", () => api("DELETE", path`/users/${name}`));
+
+const setDisabled = ({ name, disabled }) => {
+  const submit = () => api("PATCH", path`/users/${name}`, { disabled: !disabled });
+  return disabled ? submit() : confirmed(`Disable ${name}?`, "Their password, keys and devices stop working until you enable the account again. Nothing is erased.", "Disable", submit);
+};
 
 function keys({ name }) {
   const route = path`/users/${name}/keys`;
@@ -38,14 +43,15 @@ function keys({ name }) {
   $("#of-user").hidden = false;
   heading.textContent = `Keys of ${name}`;
   heading.focus();
-  $("#new-key").onclick = action(() => issueKey($("#keys"), route, name !== me && "Their position history is erased first, and they are told."));
-  return showKeys($("#keys"), route);
+  const show = () => showKeys($("#keys"), route);
+  $("#new-key").onclick = action(() => issueKey(route, show, name !== me && "They are told. This key cannot see their position."));
+  return show();
 }
 
-const thenRefresh = (ask, user) => async () => (await ask(user)) && refresh();
+const thenRefresh = (ask, user) => () => ask(user).then(refresh);
 
 const columns = {
-  Name: ({ name, provisional }) => h("div.row", h("b", name), provisional && badge("Temporary password", "warn")),
+  Name: ({ name, provisional, disabled }) => h("div.row", h("b", name), disabled && badge("Disabled", "bad"), provisional && badge("Temporary password", "warn")),
   Roles: ({ roles }) => roles.map(sentence).join(", "),
   "Since|optional": ({ created }) => h("time", date(created)),
   "|right": (user) =>
@@ -54,7 +60,11 @@ const columns = {
       iconButton("edit", `Roles of ${user.name}`, thenRefresh(setRoles, user)),
       mayManage(user) && [
         iconButton("key", `Keys of ${user.name}`, () => keys(user)),
-        user.name !== me && [iconButton("undo", `Reset the password of ${user.name}`, thenRefresh(reset, user)), iconButton("remove", `Remove ${user.name}`, thenRefresh(remove, user))],
+        user.name !== me && [
+          iconButton("undo", `Reset the password of ${user.name}`, thenRefresh(reset, user)),
+          iconButton(user.disabled ? "check" : "out", `${user.disabled ? "Enable" : "Disable"} ${user.name}`, thenRefresh(setDisabled, user)),
+          iconButton("remove", `Remove ${user.name}`, thenRefresh(remove, user)),
+        ],
       ],
     ),
 };
