@@ -104,7 +104,17 @@ class RadioModule:
             estimates = estimator.estimate(queries, reduction, nearest)
         if options.min_routers > 1 and self._radio is not Radio.CELL:
             routers = routers_in(tile, corrections)
-            too_few = short_of_routers(view.field, routers, queries, estimator.spots, nearest, options.min_routers)
+            too_few = short_of_routers(
+                view.field,
+                routers,
+                queries,
+                estimator.spots,
+                nearest,
+                options.min_routers,
+                tile,
+                fixes.queries,
+                sources,
+            )
             if too_few.any():
                 fixes.rows["reason"][which[too_few & (np.diff(queries.offsets) > 0)]] = Reason.TOO_FEW_TRANSMITTERS
                 estimates["transmitters"][too_few] = nearest["weight"][too_few] = 0
