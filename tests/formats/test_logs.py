@@ -45,7 +45,7 @@ def test_wigle_names_that_were_not_quoted(name):
 
 def test_old_wigle_times_may_be_local():
     text = OLD_WIGLE.replace("2025", "2019")
-    assert "--timezone" in read(text)[1].remarks[0]
+    assert "`timezone=" in read(text)[1].remarks[0]
     assert read(text, timezone="Europe/Oslo")[0][0].time.hour == 8
 
 

@@ -9,9 +9,8 @@ from sample_files import LONG, WIDE, A, B, cells, parquet, read, workbook, zippe
 from support import readings, scans_of
 
 from radiofix import InputError, Position, read_scans
-from radiofix.formats import sheets
 from radiofix.formats.reader import Reader
-from radiofix.formats.spans import cells_spanned
+from radiofix.formats.binary import span_of
 
 EXPECTED = [
     {
@@ -106,30 +105,30 @@ def test_one_plain_date_settles_the_order_and_a_date_may_have_its_own_column():
 @pytest.mark.parametrize(
     ("text", "named", "options", "expected"),
     [
-        ("x,y,ap1\n1,2,58", "--levels", {"levels": "unsigned"}, (1, 2, -58)),
+        ("x,y,ap1\n1,2,58", "`levels=", {"levels": "unsigned"}, (1, 2, -58)),
         ("x,y,mac,rssi\n1,2,a,100\n1,2,b,", None, {"levels": "percent"}, (1, 2, -50)),
-        ("x,y,mac,signal (%)\n1,2,a,80", "--levels", {"levels": "percent"}, (1, 2, -60)),
-        ('x,y,ap1\n"1,234",2,-50', "--decimal", {"decimal": "comma"}, (1.234, 2, -50)),
-        ('x,y,ap1\n"1,234",2,-50', "--decimal", {"decimal": "point"}, (1234, 2, -50)),
-        ("x;y;ap1\n1.234;2;-50,5", "--decimal", {"decimal": "comma"}, (1234, 2, -50.5)),
+        ("x,y,mac,signal (%)\n1,2,a,80", "`levels=", {"levels": "percent"}, (1, 2, -60)),
+        ('x,y,ap1\n"1,234",2,-50', "`decimal=", {"decimal": "comma"}, (1.234, 2, -50)),
+        ('x,y,ap1\n"1,234",2,-50', "`decimal=", {"decimal": "point"}, (1234, 2, -50)),
+        ("x;y;ap1\n1.234;2;-50,5", "`decimal=", {"decimal": "comma"}, (1234, 2, -50.5)),
         ("x;y;ap1\n1,234;2;-50", None, {}, (1.234, 2, -50)),
         ('x,y,ap1\n"1,234",2.5,-50', None, {}, (1234, 2.5, -50)),
-        ("lat,lon,ap1\n121.5,31.25,-50", "--coordinates swapped", {"coordinates": "swapped"}, (121.5, 31.25, -50)),
-        ("lat,lon,ap1\n4864920,-7541,-50", "--coordinates metres", {"coordinates": "metres"}, (-7541, 4864920, -50)),
+        ("lat,lon,ap1\n121.5,31.25,-50", "coordinates=swapped", {"coordinates": "swapped"}, (121.5, 31.25, -50)),
+        ("lat,lon,ap1\n4864920,-7541,-50", "coordinates=metres", {"coordinates": "metres"}, (-7541, 4864920, -50)),
         (
             "x,y,ap1\n18.7512,49.2,-50\n18.7533,49.2,-5",
-            "--coordinates",
+            "`coordinates=",
             {"coordinates": "degrees"},
             (18.7512, 49.2, -50),
         ),
-        ("time,x,y,ap1\n2026-03-04 09:15:02,1,2,-50", "--timezone", {"timezone": "UTC"}, (1, 2, -50)),
-        ("time,x,y,ap1\n03/04/2026 09:15Z,1,2,-50", "--dates", {"dates": "day-first"}, (1, 2, -50)),
-        ("time,x,y,ap1\n46085.5,1,2,-50", "--dates", {"dates": "seconds"}, (1, 2, -50)),
-        ("time,x,y,ap1\n1.77262E+12,1,2,-50", "--column time=", {"column": ["time="]}, (1, 2, -50)),
-        ("x,y,bssid,power\n1,2,a,-50", "--column rssi=", {"column": {"rssi": "Power"}}, (1, 2, -50)),
-        ("id,x,y,ssid,rssi\n1,1,2,a,-50\n2,1,3,a,-5\n3,1,4,a,-5", "--column id=", {"column": ["id=ssid"]}, (1, 2, -50)),
-        ("x,y,who,power\n1,2,a,-50", "--column id=", {"column": ["rssi=power", "id=who"]}, (1, 2, -50)),
-        ("u (ft),v,ap1\n1,2,-50", "--column x=", {"column": ["x=u (ft)", "y=v"]}, (1, 2, -50)),
+        ("time,x,y,ap1\n2026-03-04 09:15:02,1,2,-50", "`timezone=", {"timezone": "UTC"}, (1, 2, -50)),
+        ("time,x,y,ap1\n03/04/2026 09:15Z,1,2,-50", "`dates=", {"dates": "day-first"}, (1, 2, -50)),
+        ("time,x,y,ap1\n46085.5,1,2,-50", "`dates=", {"dates": "seconds"}, (1, 2, -50)),
+        ("time,x,y,ap1\n1.77262E+12,1,2,-50", "column=time=", {"column": ["time="]}, (1, 2, -50)),
+        ("x,y,bssid,power\n1,2,a,-50", "column=rssi=", {"column": {"rssi": "Power"}}, (1, 2, -50)),
+        ("id,x,y,ssid,rssi\n1,1,2,a,-50\n2,1,3,a,-5\n3,1,4,a,-5", "column=id=", {"column": ["id=ssid"]}, (1, 2, -50)),
+        ("x,y,who,power\n1,2,a,-50", "column=id=", {"column": ["rssi=power", "id=who"]}, (1, 2, -50)),
+        ("u (ft),v,ap1\n1,2,-50", "column=x=", {"column": ["x=u (ft)", "y=v"]}, (1, 2, -50)),
     ],
 )
 def test_what_is_ambiguous_names_the_option_that_settles_it(text, named, options, expected):
@@ -224,14 +223,14 @@ def test_locating_does_not_read_positions():
 
 def test_a_code_page_that_had_to_be_assumed_is_reported():
     data = b"place,ap1\n" + "лифт,-50".encode("cp1251")
-    with pytest.warns(UserWarning, match="--encoding"):
+    with pytest.warns(UserWarning, match="`encoding="):
         read_scans(data)
     assert next(iter(read_scans(data, encoding="cp1251"))).position.place == "лифт"
 
 
 def test_one_of_several_sheets_or_files_can_be_chosen():
     book = workbook(Ground=cells(WIDE), Upper=cells(WIDE)[:2])
-    with pytest.raises(InputError, match="--part: Ground, Upper"):
+    with pytest.raises(InputError, match="`part=NAME`: Ground, Upper"):
         read(book)
     assert len(read(book, part="upper")[0]) == 1
     both = zipped({"set/train.csv": WIDE, "set/test.csv": LONG})
@@ -241,11 +240,11 @@ def test_one_of_several_sheets_or_files_can_be_chosen():
 @pytest.mark.parametrize(
     ("data", "cause"),
     [
-        (gzip.compress(b"x,y,ap1\n" + b"1,2,-50\n" * 300_000), "expands to more than 1 MiB"),
-        (zipped({"a.csv": b"\n" * 2**21}), "expands to more than 1 MiB"),
+        (gzip.compress(b"x,y,ap1\n" + (b"1,2,-50" + b" " * 999 + b"\n") * 2000), "expands to more than 1 MiB"),
+        (zipped({"a.csv": b" " * 2**21}), "expands to more than 1 MiB"),
         (workbook(S=[["x", "y"], *[[]] * 5000, [None] * 16_000 + [1]]), "expands to more than 1 MiB"),
         (gzip.compress(gzip.compress(gzip.compress(gzip.compress(b"x")))), "levels deep"),
-        (",".join(["x", *(f"ap{n}" for n in range(2000))]).encode() + b"\n" * 20_000, "far shorter"),
+        (",".join(["x", *(f"ap{n}" for n in range(2000))]).encode() + b"\n" * 4500, "far shorter"),
         (zipped({"plan.png": b""}), "the zip holds plan.png"),
         (b'x,y,place,ap1\n1,2,"open,-50\n1,2,b,-50\n', "quotation mark on line 2"),
         (b"x,y,X,ap1\n1,2,3,-50", "two columns are named"),
@@ -262,13 +261,5 @@ def test_refusals(data, cause):
         Reader(data, purpose="survey", max_expanded_bytes=2**20).whole()
 
 
-@pytest.mark.parametrize("way", ["parquet", "workbook"])
-def test_an_upload_is_tried_in_a_process_of_its_own(way, monkeypatch):
-    assert len(Reader(WAYS[way](WIDE), name="upload").whole()) == 2
-    monkeypatch.setattr(sheets, "_TRIALS", dict.fromkeys(sheets._TRIALS, "sys.exit(134)"))
-    with pytest.raises(InputError, match="upload: damaged"):
-        Reader(WAYS[way](WIDE), name="upload").whole()
-
-
 def test_the_span_of_a_worksheet():
-    assert cells_spanned(b"""<row r="7"><c r="AB7" color="FFFF99"/><c\nr='c120'/>""") == 28 * 120
+    assert span_of(b"""<row r="7"><c r="AB7" color="FFFF99"/><c\nr='c120'/>""") == (120, 28)

@@ -6,7 +6,7 @@ from functools import partial, wraps
 from typing import TYPE_CHECKING, Any, get_type_hints
 
 from radiofix.cli.arguments import option_parameter
-from radiofix.cli.output import counted, say, warn
+from radiofix.cli.output import counted, say, warn, with_flags
 from radiofix.formats.columns import listed
 from radiofix.formats.containers import MAX_EXPANDED_BYTES
 from radiofix.formats.options import ReadOptions
@@ -99,4 +99,4 @@ def print_preview(preview: "Preview") -> None:
         *(("Check", each) for each in preview.remarks),
     ):
         if text:
-            say(f"  {label:<13}{text}")
+            say(f"  {label:<13}{with_flags(text)}")

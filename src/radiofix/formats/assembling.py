@@ -36,37 +36,20 @@ def distinct(*columns: pl.Series) -> tuple[Array, Array]:
     Rows are compared by a 64-bit hash, which is longer than the keys that their texts become.
     """
     frame = pl.DataFrame({str(at): column for at, column in enumerate(columns)})
-    hashes = columns[0].hash() if len(columns) == 1 else frame.hash_rows()
-    return _number(hashes.to_numpy(writable=True))
+    hashes = (columns[0].hash() if len(columns) == 1 else frame.hash_rows()).to_numpy()
+    # The readings of a scan mostly follow each other, and such a run needs looking up only once.
+    starts = np.flatnonzero(np.append(len(hashes) > 0, hashes[1:] != hashes[:-1]))
+    if 2 * len(starts) > len(hashes):
+        return _numbered(hashes)
+    numbers, firsts = _numbered(hashes[starts])
+    return numbers.repeat(np.diff(starts, append=len(hashes))), starts[firsts]
 
 
-@kernel
-def _number(hashes: Array) -> tuple[Array, Array]:
-    numbers, firsts = np.empty(len(hashes), np.int32), np.empty(len(hashes), np.int32)
-    seen = np.empty(len(hashes), np.uint64)
-    slots, count = np.full(1024, -1, np.int32), 0
-    for at, value in enumerate(hashes):
-        if at and value == hashes[at - 1]:
-            numbers[at] = numbers[at - 1]
-            continue
-        if 3 * count > len(slots):
-            slots = np.full(4 * len(slots), -1, np.int32)
-            for number in range(count):
-                slots[_slot(slots, seen, seen[number])] = number
-        slot = _slot(slots, seen, value)
-        if slots[slot] < 0:
-            slots[slot], seen[count], firsts[count] = count, value, at
-            count += 1
-        numbers[at] = slots[slot]
-    return numbers, firsts[:count].copy()
-
-
-@kernel
-def _slot(slots: Array, seen: Array, value: np.uint64) -> int:
-    slot = int(value >> np.uint64(24)) & (len(slots) - 1)
-    while slots[slot] >= 0 and seen[slots[slot]] != value:
-        slot = (slot + 1) & (len(slots) - 1)
-    return slot
+def _numbered(hashes: Array) -> tuple[Array, Array]:
+    values = pl.Series(hashes)
+    firsts = values.arg_unique()
+    numbers = values.replace_strict(values[firsts], pl.int_range(len(firsts), dtype=pl.Int32, eager=True))
+    return numbers.cast(pl.Int32).to_numpy(writable=True), firsts.cast(pl.Int32).to_numpy()
 
 
 def assembled(rows: Array, keys: Array, heard: Heard, texts: Mapping[int, str], intake: Intake) -> Scans:
@@ -79,7 +62,7 @@ def assembled(rows: Array, keys: Array, heard: Heard, texts: Mapping[int, str], 
     intake.dropped(REPEATED, repeats)
     if np.diff(offsets).max(initial=0) > MAX_READINGS:
         raise InputError(
-            f"a scan has over {MAX_READINGS:,} readings; name the column that tells scans apart with --column scan=NAME"
+            f"a scan has over {MAX_READINGS:,} readings; name the column that tells scans apart with `column=scan=NAME`"
         )
     return Scans(rows, offsets, readings[: offsets[-1]], texts)
 

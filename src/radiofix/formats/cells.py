@@ -27,7 +27,7 @@ class Limits(NamedTuple):
 
 LIMITS = {
     "gsm": Limits(65_533, 65_534, 31, 2, -113),
-    "wcdma": Limits(65_533, 2**28 - 2, 91, 1, -116),
+    "wcdma": Limits(65_533, 2**28 - 2, 96, 1, -120),  # RSCP by 3GPP TS 27.007, as Android gives it
     "lte": Limits(65_533, 2**28 - 2, 97, 1, -140),
     "nr": Limits(2**24 - 1, 2**36 - 1, 97, 1, -140),
     "cdma": Limits(65_535, 65_535, 0, 0, 0),

@@ -1,7 +1,7 @@
-"""What a table's columns hold, judging by their names."""
+"""The names that people give to a table's columns."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from radiofix.model.errors import InputError
 
@@ -44,46 +44,16 @@ _NAMES = {
     "partial": "partial",
     "extra": "extra",
 }
-ROLES = tuple(_NAMES)
+NAMES = {role: names.split() for role, names in _NAMES.items()}
+ROLES = tuple(NAMES)
 OF_READINGS = ROLES[: ROLES.index("scan")]
-_KNOWN = {name for names in _NAMES.values() for name in names.split()} | {"level"}
+KNOWN = frozenset(name for names in NAMES.values() for name in names) | {"level"}
 # Other units, such as feet, leave the column unrecognised.
 _UNIT = re.compile(r"[(\[]\s*(m|met(er|re)s?|deg(rees)?|°|dbm|%|mhz|utc|wgs ?84)\s*[)\]]")
 
 
 def plain(name: str) -> str:
     return re.sub(r"[\W_]+", "", _UNIT.sub("", name.lower()))
-
-
-def recognised(names: Iterable[str]) -> int:
-    return len(_KNOWN.intersection(map(plain, names)))
-
-
-def roles_of(header: Sequence[str], given: Sequence[tuple[str, str]] = ()) -> dict[str, int]:
-    """Each role's column. `given` pairs a role with a name, or with nothing to leave the role out."""
-    chosen = [(role, column_named(header, name)) for role, name in given if name]
-    roles, taken, settled = dict(chosen), {at for _, at in chosen}, {role for role, _ in given}
-    free: dict[str, list[int]] = {}
-    for at, name in enumerate(header):
-        if at not in taken:
-            free.setdefault(plain(name), []).append(at)
-
-    def take(role: str, names: str) -> None:
-        found = next((free[name] for name in names.split() if free.get(name)), None)
-        if found and role not in settled and role not in roles:
-            if len(found) > 1:
-                raise InputError(f"two columns are named {header[found[0]]!r}; rename or remove one")
-            roles[role] = found.pop()
-
-    for role, names in _NAMES.items():
-        take(role, names)
-    # Android calls the signal `level`; elsewhere it is a floor.
-    if "id" in roles or "ssid" in roles or "cell" in roles:
-        take("rssi", "level")
-    take("floor", "level")
-    if "mcc" in roles:
-        take("lac", "area")
-    return {role: at for role, at in roles.items() if role in ROLES}
 
 
 def column_named(header: Sequence[str], name: str) -> int:

@@ -10,10 +10,11 @@ from radiofix.formats.assembling import LEFT_OUT, Heard, assembled, distinct
 from radiofix.formats.identities import keys_of, transmitter_keys
 from radiofix.formats.intake import Intake
 from radiofix.formats.levels import audible
+from radiofix.formats.sheets import count_rows
 from radiofix.model.arrays import Array
 from radiofix.model.decoding import IMPOSSIBLE, tidy_label
 from radiofix.model.errors import InputError
-from radiofix.model.ids import Radio
+from radiofix.model.ids import OPTING_OUT, Radio
 from radiofix.model.records import OPTED_OUT
 from radiofix.model.scans import Frame, Scans, blank_rows
 from radiofix.model.schema import MAX_COORDINATE_M, MAX_TEXT_LENGTH
@@ -37,7 +38,7 @@ def read_trace(text: bytes, intake: Intake) -> Scans:
     beacons = beacons.with_columns(scan=scan, age_ms=wait_ms).filter(wait_ms <= _BEACON_WAIT_MS)
     beacons = beacons.sort("ms", maintain_order=True).unique(["scan", "id"], keep="last", maintain_order=True)
     wifi = wifi.with_columns(scan=times_ms.searchsorted(wifi["ms"].to_numpy()))
-    opting = pl.col("ssid").str.contains(r"(?i)_nomap\s*$").any().over("id")
+    opting = pl.col("ssid").str.contains(OPTING_OUT).any().over("id")
     intake.dropped(OPTED_OUT, wifi.filter(opting).height)
     wifi = wifi.filter(~opting)
 
@@ -70,6 +71,7 @@ def _tables(text: bytes, intake: Intake) -> tuple[pl.DataFrame, pl.DataFrame, pl
     def word(at: int) -> pl.Expr:
         return pl.col(str(at)).str.head(MAX_TEXT_LENGTH).replace("", None)
 
+    count_rows(text, _FIELDS, intake)
     try:
         lines = pl.scan_csv(
             text, has_header=False, separator="\t", quote_char=None, encoding="utf8-lossy", row_index_name="line",

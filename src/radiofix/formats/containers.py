@@ -1,4 +1,4 @@
-"""Gzip and zip, unpacked in memory and only up to a limit. Nothing in them is ever written to disk."""
+"""Gzip and zip, unpacked in memory and never to disk, and the limits on what a file may hold."""
 
 import gzip
 import io
@@ -7,12 +7,14 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from fnmatch import fnmatchcase
+from math import inf
 from pathlib import PurePosixPath
 from typing import IO, Any
 
 from radiofix.model.errors import InputError
 
 MAX_EXPANDED_BYTES = 2**31
+MAX_ROWS, MAX_VALUES = 10_000_000, 200_000_000  # of one table; they rise and fall with the bytes
 MAX_MEMBERS = 10_000
 ARCHIVE_MANIFEST = "radiofix-site.json"
 HEAD_BYTES = 2**16
@@ -22,15 +24,31 @@ _DAMAGE = (zipfile.BadZipFile, EOFError, zlib.error, OSError, RuntimeError, Valu
 
 
 class Allowance:
-    """How much all the compressed parts of one source may still expand to."""
+    """How much all the compressed parts of one source may still expand to, and how large each table may be."""
 
-    def __init__(self, limit_bytes: int) -> None:
+    def __init__(self, limit_bytes: int = MAX_EXPANDED_BYTES, *, fixed: bool = False) -> None:
+        """A limit is `fixed` if whoever gave the file cannot raise it."""
         self.limit_bytes, self.left_bytes = limit_bytes, float(limit_bytes)
+        share = limit_bytes / MAX_EXPANDED_BYTES
+        self.max_rows, self.max_values = MAX_ROWS * share, MAX_VALUES * share
+        self._advice = "split it" if fixed else "split it, or import it with a higher `max_gib=N`"
 
-    def require(self, size_bytes: int) -> None:
+    def require(self, size_bytes: float) -> None:
         if size_bytes > self.left_bytes:
-            limit = f"{self.limit_bytes / 2**20:,.0f} MiB"
-            raise InputError(f"expands to more than {limit}; unpack it, split it, or import it with --max-gib")
+            raise InputError(f"expands to more than {self.limit_bytes / 2**20:,.0f} MiB; {self._advice}")
+
+    def require_table(self, rows: int, columns: int = 1) -> None:
+        if rows > self.max_rows:
+            raise InputError(f"has more than {self.max_rows:,.0f} rows, counting empty ones; {self._advice}")
+        if rows * columns > self.max_values:
+            raise InputError(f"has more than {self.max_values:,.0f} values, counting empty ones; {self._advice}")
+
+    def stream(self, *, endless: bool) -> None:
+        """For a file that is read block by block, of which little is kept."""
+        self.max_rows = inf
+        self.max_values = inf
+        if endless:
+            self.left_bytes = inf
 
     def gunzipped(self, stream: IO[bytes]) -> io.BufferedReader:
         return io.BufferedReader(_Metered(gzip.GzipFile(fileobj=stream), self, "gzip"), HEAD_BYTES)
@@ -38,7 +56,7 @@ class Allowance:
 
 class _Metered(io.RawIOBase):
     def __init__(self, stream: Any, allowance: Allowance, kind: str) -> None:
-        self._stream, self._allowance, self._kind = stream, allowance, kind
+        self._stream, self._allowance, self._kind, self._lines = stream, allowance, kind, 0
 
     def readable(self) -> bool:
         return True
@@ -48,6 +66,8 @@ class _Metered(io.RawIOBase):
             data = self._stream.read1(len(buffer))
         self._allowance.require(len(data))
         self._allowance.left_bytes -= len(data)
+        self._lines += data.count(b"\n")
+        self._allowance.require_table(self._lines - 1)  # before all of it is in memory
         buffer[: len(data)] = data
         return len(data)
 

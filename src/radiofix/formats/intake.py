@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal, SupportsInt
 
+from radiofix.formats.containers import Allowance
 from radiofix.formats.options import ReadOptions
 from radiofix.model.arrays import Array
 from radiofix.model.decoding import Notes
@@ -23,7 +24,7 @@ class Intake:
     options: ReadOptions
     purpose: Purpose
     name: str  # of the file at hand, which may lie within a zip
-    uploaded: bool = False
+    allowance: Allowance = field(default_factory=Allowance)
     layout: str = ""
     storage: dict[str, str] = field(default_factory=dict)  # such as the encoding and separator
     columns: dict[str, str] = field(default_factory=dict)  # role -> name

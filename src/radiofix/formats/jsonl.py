@@ -15,6 +15,7 @@ import msgspec
 from radiofix.formats import find3, ichnaea
 from radiofix.formats.intake import Intake, LineError
 from radiofix.formats.loose import mapping
+from radiofix.formats.tables import FENCE
 from radiofix.model.decoding import Notes, convert_scan, decode_scan, parse_json
 from radiofix.model.errors import FrameError, InputError
 from radiofix.model.records import ScansBuilder
@@ -60,17 +61,21 @@ class JsonScans:
 
     def _lines(self, chunks: Iterable[str]) -> Iterator[list[tuple[int, str]]]:
         """Lists of numbered lines that are not blank."""
-        number, pending, pending_size = 1, [], 0
+        number, pending, pending_size, objects = 1, [], 0, 0
         for chunk in chain(chunks, "\n"):
             pending.append(chunk)
             pending_size += len(chunk)
             if pending_size > MAX_CHARACTERS:
                 raise LineError(f"line {number}: over {MAX_CHARACTERS:,} characters long")
-            if "\n" in chunk:
+            if "\n" not in chunk:
+                objects += _objects(chunk)
+                self._intake.allowance.require_table(objects)
+            else:
                 *lines, rest = "".join(pending).split("\n")
                 # Files joined with `cat` keep their byte-order marks.
-                numbered = [(at, text) for at, line in enumerate(lines, number) if (text := line.strip(" \t\ufeff"))]
-                number, pending, pending_size = number + len(lines), [rest], len(rest)
+                numbered = [(at, text) for at, line in enumerate(lines, number) if (text := line.strip(" \t\0\ufeff"))]
+                numbered = [each for each in numbered if each[1][0] == "{" or not FENCE.match(each[1])]
+                number, pending, pending_size, objects = number + len(lines), [rest], len(rest), 0
                 if numbered:
                     yield numbered
 
@@ -80,7 +85,7 @@ class JsonScans:
         with suppress(InputError):
             value = parse_json(first[0][1]) if first else None
         if first and value is None and _OPENS_DOCUMENT.match(first[0][1]):
-            yield self._within(_document(chain(first, chain.from_iterable(groups))), "")
+            yield self._within(_document(chain(first, chain.from_iterable(groups)), self._intake), "")
             return
         own = not (isinstance(value, list) or _list_in(value) is not None or _foreign(value))
         for lines in chain([first], groups):
@@ -121,14 +126,20 @@ def _list_in(value: Any) -> list[Any] | None:
     return next((value[name] for name in _LISTS if isinstance(mapping(value).get(name), list)), None)
 
 
-def _document(lines: Iterable[tuple[int, str]]) -> Any:
+def _objects(text: str) -> int:
+    """At most this many. Each takes the memory of a table's row."""
+    return text.count("{") + text.count("[")
+
+
+def _document(lines: Iterable[tuple[int, str]], intake: Intake) -> Any:
     text, last = io.StringIO(), 1
     for number, line in lines:
         text.write("\n" * (number - last) + line)
         last = number
         if text.tell() > MAX_CHARACTERS:
             raise InputError("a JSON document this large must be saved as JSON Lines")
-    return parse_json(text.getvalue())
+    intake.allowance.require_table(_objects(whole := text.getvalue()))
+    return parse_json(whole)
 
 
 def _frame_of(scan: Scan) -> Frame:

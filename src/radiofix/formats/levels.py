@@ -8,7 +8,7 @@ from radiofix.model.scans import WEAKEST_DBM
 
 NOT_HEARD = 100  # in most public data sets
 MAY_BE_UNSIGNED = (
-    "is positive; say --levels unsigned if the levels are dBm without their sign, or --levels percent for 0 to 100"
+    "is positive; say `levels=unsigned` if the levels are dBm without their sign, or `levels=percent` for 0 to 100"
 )
 
 

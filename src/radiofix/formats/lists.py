@@ -3,89 +3,123 @@
 import csv
 import io
 import re
-from collections.abc import Callable, Iterator, Mapping
-from itertools import islice
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
-import msgspec
+import numpy as np
 
-from radiofix.formats.text import as_utf8
+from radiofix.formats.columns import listed, plain
+from radiofix.formats.containers import Allowance
+from radiofix.formats.intake import Intake
+from radiofix.formats.options import ReadOptions
+from radiofix.formats.roles import holds_addresses
+from radiofix.formats.sheets import OTHER_UNITS, Sheet, decoded, text_sheet
+from radiofix.formats.values import Rows, loaded
 from radiofix.model.accounts import NewAsset
+from radiofix.model.decoding import tidy_label
 from radiofix.model.errors import InputError
 from radiofix.model.schema import Position
 from radiofix.model.transmitters import Item
+from radiofix.model.validation import convert
 
 T = TypeVar("T")
 
+MAX_BYTES, MAX_ROWS, _MAX_VALUES = 2**24, 200_000, 2_000_000
 # Each column with its other names. The first is required.
 _ASSET_COLUMNS = {"name": "asset", "label": "description", "tag": "", "readers": ""}
 _INVENTORY_COLUMNS = {
     "id": "bssid mac mac_address", "name": "label ap_name", "group": "router", "x_m": "x", "y_m": "y",
     "lat": "latitude", "lon": "longitude lng", "floor": "", "building": "", "place": "room",
 }  # fmt: skip
-_TITLE_LINES = 20
+_COORDINATES = ("x_m", "y_m", "lat", "lon")
 
 
 def read_assets(data: bytes) -> list[NewAsset]:
     """`readers` holds user names, or `user#7` for one key, with spaces or commas between them."""
-
-    def shaped(row: dict[str, Any]) -> dict[str, Any]:
-        if "readers" in row:
-            readers = re.findall(r"[^\s,;]+", row["readers"])
-            row["readers"] = [dict(zip(("user", "key"), each.split("#", 1), strict=False)) for each in readers]
-        return row
-
-    return _read(data, _ASSET_COLUMNS, shaped, NewAsset)
+    with _without_options():
+        text, sheet, rows = _table(data, _ASSET_COLUMNS)
+        if unknown := [name for name in sheet.header if name and name not in rows.names.values()]:
+            raise InputError(f"an asset has no {listed(unknown)}; the columns are {listed(list(_ASSET_COLUMNS))}")
+        # An empty value clears what an asset had, but one that a short line leaves out changes nothing.
+        lines = io.StringIO(text.decode(errors="replace").split("\n", sheet.first - 1)[-1], newline="\n")
+        widths = [len(fields) for fields in csv.reader(lines, delimiter=sheet.separator or ",")]
+    if len(rows) and rows.index[-1] >= len(widths):
+        raise InputError("a quotation mark is not closed")
+    assets, columns = [], {role: sheet.header.index(name) for role, name in rows.names.items()}
+    for at, row in enumerate(_texts(rows)):
+        fields = {role: value for role, value in row.items() if columns[role] < widths[rows.index[at]]}
+        if "readers" in fields:
+            readers = re.findall(r"[^\s,;]+", fields["readers"])
+            fields["readers"] = [dict(zip(("user", "key"), each.split("#", 1), strict=False)) for each in readers]
+        assets.append(_record(fields, NewAsset, rows.where(at)))
+    return assets
 
 
 def read_inventory(data: bytes) -> list[Item]:
-    def shaped(row: dict[str, Any]) -> dict[str, Any]:
-        row = {name: cell for name, cell in row.items() if cell}
-        position = {name: row.pop(name) for name in Position.__struct_fields__ if name in row}
-        position |= {name: position[name].replace(",", ".") for name in position.keys() & ("x_m", "y_m", "lat", "lon")}
+    with _without_options():
+        _, sheet, rows = _table(data, _INVENTORY_COLUMNS)
+        _check_unused(sheet, rows)
+        values = {role: rows.numbers(role, np.inf).tolist() for role in _COORDINATES if role in rows}
+    items = []
+    for at, row in enumerate(_texts(rows)):
+        fields = {role: value for role, value in row.items() if value and role not in values}
+        fields |= {role: numbers[at] for role, numbers in values.items() if not np.isnan(numbers[at])}
+        position = {name: fields.pop(name) for name in Position.__struct_fields__ if name in fields}
         position |= {name: re.sub(r"^(-?\d+)[.,]0+$", r"\1", position[name]) for name in position.keys() & {"floor"}}
-        return row | {"position": position or None}
-
-    return _read(data, _INVENTORY_COLUMNS, shaped, Item)
-
-
-def _read(
-    data: bytes, columns: Mapping[str, str], shaped: Callable[[dict[str, Any]], dict[str, Any]], kind: type[T]
-) -> list[T]:
-    text = as_utf8(data)[0].decode(errors="replace")
-    found, line = [], 0
-    try:
-        for line, row in _rows(text, columns):  # noqa: B007 - an error names it
-            found.append(msgspec.convert(shaped(row), kind, strict=False))
-    except csv.Error as error:
-        raise InputError(f"not a CSV file: {error}") from None
-    except msgspec.ValidationError as error:
-        raise InputError(f"line {line}: {error}".replace("`$.", "`")) from None
-    return found
+        items.append(_record(fields | {"position": position or None}, Item, rows.where(at)))
+    return items
 
 
-def _rows(text: str, columns: Mapping[str, str]) -> Iterator[tuple[int, dict[str, str]]]:
-    meanings = {spelling: name for name, others in columns.items() for spelling in (name, *others.split())}
-    required, *optional = columns
-    headers = (
-        ([meanings.get("_".join(cell.lower().split())) for cell in cells], separator, line)
-        for separator in ",;\t|"
-        for line, cells in enumerate(
-            islice(csv.reader(io.StringIO(text, newline=""), delimiter=separator), _TITLE_LINES), 1
-        )
-    )
-    named = [each for each in headers if required in each[0]]
-    if not named:
-        raise InputError(f"expected a header with the column `{required}`, and any of `{'`, `'.join(optional)}`")
-    header, separator, above = max(named, key=lambda each: sum(map(bool, each[0])))
-    if len(set(filter(None, header))) < sum(map(bool, header)):
-        raise InputError("two columns of the header mean the same")
-    table = csv.reader(io.StringIO(text, newline=""), delimiter=separator, strict=True)
-    for cells in islice(table, above, None):
-        if any(cell.strip() for cell in cells[len(header) :]):
-            raise InputError(f"line {table.line_num} has more cells than the header")
-        if any(cell.strip() for cell in cells):
-            yield (
-                table.line_num,
-                {name: " ".join(cell.split()) for name, cell in zip(header, cells, strict=False) if name},
+def _check_unused(sheet: Sheet, rows: Rows) -> None:
+    """A vendor's list has many more columns, but none of those may be the real ids or positions."""
+    ids = sheet.sample(sheet.header.index(rows.names["id"]))
+    for at, name in enumerate(sheet.header):
+        if name in rows.names.values():
+            continue
+        if re.fullmatch(f"[xy]m?({OTHER_UNITS})", plain(name)) and "x_m" not in rows:
+            raise InputError(f"column {name!r} is not in metres; convert it, or remove it")
+        if holds_addresses(sheet.sample(at)) and all(map(str.isdecimal, ids)):
+            raise InputError(
+                f"the transmitter could be in column {rows.names['id']!r} or {name!r}; "
+                "name the right one `id`, and remove the other"
             )
+
+
+def _table(data: bytes, columns: Mapping[str, str]) -> tuple[bytes, Sheet, Rows]:
+    intake = Intake(ReadOptions(), "any", "", Allowance(MAX_BYTES, fixed=True))
+    intake.allowance.max_rows, intake.allowance.max_values = MAX_ROWS, _MAX_VALUES
+    intake.allowance.require(len(data))
+    meanings = {plain(name): role for role, others in columns.items() for name in (role, *others.split())}
+    sheet = text_sheet(text := decoded(data, intake), intake, names=meanings.keys())
+    roles: dict[str, int] = {}
+    for at, name in enumerate(sheet.header):
+        if (role := meanings.get(plain(name))) and roles.setdefault(role, at) != at:
+            raise InputError(f"the {role} could be in column {sheet.header[roles[role]]!r} or {name!r}; remove one")
+    required, *optional = columns
+    if required not in roles:
+        raise InputError(
+            f"expected a CSV file with the column `{required}` in its header, and any of `{'`, `'.join(optional)}`"
+        )
+    return text, sheet, loaded(sheet, intake, roles, {}, ragged=True)
+
+
+@contextmanager
+def _without_options() -> Iterator[None]:
+    """A list takes none of a survey's options, so a message must not end by advising one."""
+    try:
+        yield
+    except (InputError, csv.Error) as error:
+        raise InputError(re.sub(r";[^;]*`\w+=[^;]*$", "", str(error))) from None
+
+
+def _texts(rows: Rows) -> Iterator[dict[str, Any]]:
+    for row in rows.frame.iter_rows(named=True):
+        yield {role: tidy_label(" ".join((value or "").split())) for role, value in row.items()}
+
+
+def _record(fields: dict[str, Any], kind: type[T], where: str) -> T:
+    try:
+        return convert(fields, kind)
+    except InputError as error:
+        raise InputError(f"{where}: {error}") from None

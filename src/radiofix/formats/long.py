@@ -11,17 +11,16 @@ from radiofix.formats.columns import OF_READINGS, ROLES, listed, plain
 from radiofix.formats.identities import keys_of
 from radiofix.formats.intake import Intake
 from radiofix.formats.levels import MAY_BE_UNSIGNED, audible, doubtful, in_dbm
-from radiofix.formats.loading import describe, loaded
 from radiofix.formats.naming import Transmitters, transmitters_of
 from radiofix.formats.quality import MAX_GAP_S, MAX_TRAVEL_M, POOR_FIX, STALE_FIX, WORST_FIX_M
 from radiofix.formats.sheets import Sheet
 from radiofix.formats.situating import POSITION_ROLES, situated
-from radiofix.formats.times import times_us
-from radiofix.formats.values import Rows
+from radiofix.formats.times import clock_us
+from radiofix.formats.values import Rows, describe, loaded
 from radiofix.model.arrays import Array
 from radiofix.model.decoding import IMPOSSIBLE
 from radiofix.model.errors import InputError
-from radiofix.model.ids import Radio
+from radiofix.model.ids import OPTING_OUT, Radio
 from radiofix.model.records import OPTED_OUT
 from radiofix.model.scans import Frame, Scans
 
@@ -67,25 +66,18 @@ def long_rows(sheet: Sheet, roles: dict[str, int], intake: Intake) -> Rows:
     intake.layout = app.name if app else "long table"
     roles = roles | {role: names.index(name) for role, name in (app.roles if app else {}).items() if name in names}
     if "rssi" not in roles and "asu" not in roles:
-        raise InputError(f"no column gives the level among {listed(sheet.header)}; use --column rssi=NAME")
+        raise InputError(f"no column gives the level among {listed(sheet.header)}; use `column=rssi=NAME`")
     if "id" not in roles and "cell" not in roles:
         if "ssid" not in roles:
-            raise InputError(f"no column names the transmitter among {listed(sheet.header)}; use --column id=NAME")
-        intake.remark("transmitters are told apart by their SSID, which several may share; see --column id=NAME")
+            raise InputError(f"no column names the transmitter among {listed(sheet.header)}; use `column=id=NAME`")
+        intake.remark("transmitters are told apart by their SSID, which several may share; see `column=id=NAME`")
         roles["id"] = roles["ssid"]
-    if "cell" in roles and "id" in roles and names[roles["id"]] == "id":
-        del roles["id"]  # the row's own number
     unneeded = {"channel"} if "frequency" in roles else set()
     unneeded |= set() if "age_ms" in roles and app else {"speed"}
     roles = {role: at for role, at in roles.items() if role not in unneeded}
     describe(sheet, intake, roles)
     types = _NUMERIC | (_COORDINATES if sheet.separator == "," else {})  # elsewhere, decimal commas are likely
-    rows = loaded(sheet, intake, roles, types, from_app=app is not None)
-    if "ssid" in rows and "id" in rows and names[roles["id"]] == "id" and not intake.options.column and len(rows) > 2:
-        numbers = rows.frame["id"].head(1000).cast(pl.Int64, strict=False)
-        if not numbers.null_count() and (numbers.diff() == 1).all() and "gnss_lat" not in rows:
-            raise rows.ambiguous("id", 0, "may number the rows; name the transmitter's column with --column id=NAME")
-    return rows
+    return loaded(sheet, intake, roles, types, from_app=app is not None)
 
 
 def read_long(rows: Rows) -> Scans:
@@ -154,7 +146,7 @@ def _ssids(rows: Rows, transmitters: Transmitters, bits: Array) -> Array:
     if "ssid" not in rows or not rows.frame["ssid"].count():
         return np.empty(0, np.int64)
     numbers, words = rows.words("ssid")
-    if (opting := words.str.contains(r"(?i)_nomap\s*$")).any():
+    if (opting := words.str.contains(OPTING_OUT)).any():
         keys = transmitters.keys
         refused = np.isin(keys, keys[transmitters.of_row[opting.fill_null(False).to_numpy()[numbers]]]) & (keys != 0)
         rows.intake.dropped(OPTED_OUT, np.count_nonzero(refused[transmitters.of_row]))
@@ -172,6 +164,8 @@ def _frequencies(rows: Rows, bits: Array) -> Array:
         channel = _amounts(rows, "channel")
         bands = [(channel >= 1) & (channel <= 13), channel == 14, (channel >= 32) & (channel <= 177)]
         frequency_mhz = np.select(bands, [2407 + 5 * channel, 2484, 5000 + 5 * channel], np.nan)
+    if rows.from_app:  # Kismet has written kHz
+        frequency_mhz = np.where(frequency_mhz > 1e6, frequency_mhz / 1000, frequency_mhz)
     if len(frequency_mhz) and (rows.from_app or "channel" in rows):
         return np.where(bits == Radio.WIFI.bit, frequency_mhz, np.nan)
     return frequency_mhz
@@ -187,9 +181,9 @@ def _scans(rows: Rows, transmitter: Array) -> tuple[Array, Array]:
     marks = marks or [pl.zeros(len(rows), pl.UInt8, eager=True)]
     if window_s:
         if not clock:
-            raise InputError("--window-s needs a column of times; name it with --column time=NAME")
+            raise InputError("pooling readings needs a column of times; name it with `column=time=NAME`")
         owners = [frame[role] for role in ("device", "trace", "floor", "building", "place") if role in rows]
-        return distinct(pl.Series(times_us(rows) // round(window_s * 1e6)), *owners)
+        return distinct(pl.Series(clock_us(rows) // round(window_s * 1e6)), *owners)
     scan, firsts = _alike(rows, [*marks, *clock])
     lonely = len(firsts) > 0.8 * len(rows) and transmitter.max(initial=0) > 0
     if "scan" in rows:
@@ -197,7 +191,7 @@ def _scans(rows: Rows, transmitter: Array) -> tuple[Array, Array]:
     if rows.from_app:
         return scan, firsts
     if lonely and len(rows) > 10:
-        rows.intake.remark("most scans have one reading; pool them with --window-s SECONDS or --column scan=NAME")
+        rows.intake.remark("most scans have one reading; pool them with `window_s=SECONDS` or `column=scan=NAME`")
     if "time" in rows and not _to_the_minute(frame["time"][firsts]):
         return scan, firsts
     return distinct(pl.Series(scan), pl.Series(split_at_repeats(scan, transmitter)))

@@ -47,7 +47,7 @@ def transmitters_of(rows: Rows, default: str | None) -> Transmitters:
     for role in {"id", "cell"}.intersection(roles):
         faults = {
             "was rounded by a spreadsheet; format the column as text": table[role].str.contains(_ROUNDED)
-            & ("gnss_lat" not in rows),
+            & (not rows.exported),
             f"is over {MAX_TEXT_LENGTH} characters long": table[role].str.len_chars() > MAX_TEXT_LENGTH,
         }
         for cause, faulty in faults.items():
@@ -97,7 +97,7 @@ def _radio_bits(table: pl.DataFrame, rows: Rows, numbers: Array, default: str | 
         unknown = (found == 0) & table["radio"].is_not_null().to_numpy()
         rows.reject(
             unknown[numbers],
-            "is not wifi, ble or a cell technology; to pass over the column, add --column radio=",
+            "is not wifi, ble or a cell technology; to pass over the column, add `column=radio=`",
             "radio",
         )
     return found

@@ -10,6 +10,7 @@ from msgspec import Meta
 from radiofix.formats.columns import ROLES
 from radiofix.model.errors import InputError
 from radiofix.model.schema import Text
+from radiofix.model.validation import convert
 
 IGNORE = "ignore"
 
@@ -63,20 +64,19 @@ class ReadOptions(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True,
         given = {name: value for name, value in given.items() if value not in (None, "")}
         if isinstance(named := given.get("column", ()), Mapping):
             given["column"] = list(named.items())
-        elif isinstance(named, list | tuple):
-            given["column"] = [each.split("=", 1) if isinstance(each, str) else each for each in named]
-        try:
-            options = msgspec.convert(given, cls, strict=False)
-        except msgspec.ValidationError as error:
-            hint = "; write it as ROLE=NAME" if "$.column" in str(error) else ""
-            raise InputError(f"bad option: {error}{hint}".replace("`$.", "`")) from None
+        elif isinstance(named, str | list | tuple):
+            pairs = [named] if isinstance(named, str) else named
+            given["column"] = [each.split("=", 1) if isinstance(each, str) else each for each in pairs]
+            if any(isinstance(each, str) and "=" not in each for each in pairs):
+                raise InputError("name a column with its role, as in `column=ROLE=NAME`")
+        options = convert(given, cls)
         options._check()
         return options
 
     def _check(self) -> None:
         for role, _ in self.column:
             if role not in (*ROLES, IGNORE):
-                raise InputError(f"--column has no role {role!r}; choose from {', '.join(ROLES)} and {IGNORE}")
+                raise InputError(f"no column has the role {role!r}; choose from {', '.join(ROLES)} and {IGNORE}")
         try:
             ZoneInfo(self.timezone or "UTC")
         except (LookupError, ValueError, OSError):
@@ -95,4 +95,4 @@ class ReadOptions(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True,
                 return west, south, east, north
         except ValueError:
             pass
-        raise InputError(f"--box is WEST,SOUTH,EAST,NORTH in degrees, such as 18.6,49.1,18.9,49.3; got {self.box!r}")
+        raise InputError(f"a box is WEST,SOUTH,EAST,NORTH in degrees, such as 18.6,49.1,18.9,49.3; got {self.box!r}")

@@ -7,10 +7,9 @@ import numpy as np
 import polars as pl
 
 from radiofix.formats.intake import Intake, LineError
-from radiofix.formats.loading import loaded
 from radiofix.formats.sheets import decoded, text_sheet
 from radiofix.formats.situating import situated
-from radiofix.formats.values import Rows
+from radiofix.formats.values import Rows, loaded
 from radiofix.formats.wide import matrix_scans
 from radiofix.model.errors import InputError
 from radiofix.model.scans import Scans
@@ -37,7 +36,7 @@ def read_pair(text: bytes, companions: dict[str, str], read: Callable[[str], byt
     frame = pl.DataFrame([column for each in about for column in each.frame.get_columns()])
     names = {role: name for each in about for role, name in each.names.items()}
     if "time" in names and not intake.options.timezone:
-        intake.remark(f"the times in {names.pop('time')} have no zone and were left out; name it with --timezone")
+        intake.remark(f"the times in {names.pop('time')} have no zone and were left out; name it with `timezone=ZONE`")
     if "floor" in names and frame["floor"].n_unique() > _MAX_FLOORS:
         intake.remark(f"{names.pop('floor')} holds heights rather than floors, and was left out")
     names.pop("z", None)

@@ -6,11 +6,12 @@ import msgspec
 import numpy as np
 
 from radiofix.formats.intake import Intake
+from radiofix.formats.quality import EARLIEST_S
 from radiofix.model.arrays import Array
 from radiofix.model.floors import floor_order
 from radiofix.model.ids import Radio
 from radiofix.model.records import to_datetime
-from radiofix.model.scans import NO_TIME, Frame, Scans
+from radiofix.model.scans import Frame, Scans
 from radiofix.model.towers import merged
 
 
@@ -53,7 +54,7 @@ def preview_of(source: str, scans: Scans, intake: Intake) -> Preview:
     keys, towers = np.unique(scans.readings["key"]), merged(intake.towers)
     counts = {radio.label: int(np.diff(keys.searchsorted([radio.first_key, radio.end_key]))[0]) for radio in Radio}
     placed, times_us = scans.rows[scans.rows["frame"] != Frame.NONE], scans.rows["time_us"]
-    times_us = times_us[times_us != NO_TIME]
+    times_us = times_us[times_us >= EARLIEST_S * 10**6]  # elapsed time has no date
     return Preview(
         source=source,
         layout=intake.layout,

@@ -8,12 +8,11 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
-import numpy as np
-
-from radiofix.formats.columns import listed
+from radiofix.formats.columns import KNOWN, listed, plain
 from radiofix.formats.companions import companions_of, without_companions
 from radiofix.formats.containers import (
     ARCHIVE_MANIFEST,
@@ -40,8 +39,12 @@ _MAX_DEPTH = 3
 _BEFORE_TEXT = b"\xef\xbb\xbf\xff\xfe\x00 \t\r\n"  # byte-order marks, and the other half of a UTF-16 character
 _JSON_NAME = re.compile(r"(?i)\.(jsonl?|jsons|ndjson)(\.gz)?$")
 _TABLE_NAME = re.compile(r"(?i)\.(csv|tsv)(\.gz)?$")
+_PARQUET_NAME = re.compile(r"(?i)\.parquet$")
 _DATA_NAME = re.compile(r"(?i)\.(jsonl?|jsons|ndjson|csv|tsv|txt|xlsx|parquet|zip)(\.gz)?$")
 _NOT_DATA_NAME = re.compile(r"(?i)(^|/)(readme|licen[cs]e|floor_info|geojson_map)[^/]*$")
+_LOG_START = re.compile(
+    rb'WigleWifi|[{\[].*"(wifi|cell|ble|items|s)"\s*:|.*\d{13}\tTYPE_[A-Z]|(GSM|UMTS|LTE|NR|CDMA),\d', re.DOTALL
+)
 _TOWER_HEADER = re.compile(rb"(?i)radio\W+mcc\W+net\W+area\W+cell\W+unit")
 _TOWER_ROW = re.compile(rb"(GSM|UMTS|LTE|NR|CDMA)(,[-\d.]*){13}\r?\n")
 _UNREADABLE = {
@@ -62,7 +65,7 @@ class _Folder(NamedTuple):
 class Reader:
     """Reads a path, `-` for standard input, or bytes. `intake` then tells what was found and what was left out.
 
-    Give an upload its `name`. No file beside it is then opened, and it cannot bring this process down.
+    Give an upload its `name`. No file beside it is then opened.
     """
 
     def __init__(
@@ -77,8 +80,8 @@ class Reader:
         self._source, self._alone = source, bool(name) or isinstance(source, bytes)
         unnamed = "the data" if isinstance(source, bytes) else "standard input" if source == STANDARD_STREAM else None
         self.name = name or unnamed or str(source)
-        self.intake = Intake(options or ReadOptions(), purpose, self.name, uploaded=bool(name))
-        self._allowance = Allowance(max_expanded_bytes)
+        self._allowance = Allowance(max_expanded_bytes, fixed=bool(name))
+        self.intake = Intake(options or ReadOptions(), purpose, self.name, self._allowance)
 
     def batches(self, progress: Callable[[int, int], None] | None = None) -> Iterator[Scans]:
         """`progress` is told the bytes read and the size of the file. Lines from a pipe come as they arrive."""
@@ -115,17 +118,17 @@ class Reader:
 
     def _unpacked(self, stream: io.BufferedReader, folder: _Folder, live: bool, depth: int) -> Iterator[Scans]:
         intake, head = self.intake, stream.peek(HEAD_BYTES)
-        start = head.lstrip(_BEFORE_TEXT)
+        start = _start_of(head)
         if depth > _MAX_DEPTH:
             raise InputError(f"packed more than {_MAX_DEPTH} levels deep")
         if head.startswith(GZIP_MAGIC):
             yield from self._unpacked(self._allowance.gunzipped(stream), folder, live, depth + 1)
         elif head.startswith(ZIP_MAGIC):
             yield from self._zipped(read_all(stream), depth + 1)
-        elif head.startswith(b"PAR1"):
-            from radiofix.formats import sheets, tabular
+        elif head.startswith(b"PAR1") or _PARQUET_NAME.search(folder.name):
+            from radiofix.formats import binary, tabular
 
-            yield tabular.read_sheet(sheets.parquet_sheet(read_all(stream), intake, self._allowance), intake)
+            yield tabular.read_sheet(binary.parquet_sheet(read_all(stream), intake), intake)
         elif what := next((what for magic, what in _UNREADABLE.items() if start.startswith(magic)), None):
             raise InputError(f"this is {what}")
         elif (
@@ -149,9 +152,8 @@ class Reader:
         from radiofix.formats.towers import read_towers
 
         if self.intake.purpose != "survey":
-            raise InputError("this holds tower positions, not scans; give it to `radiofix import`")
-        if not self._alone:
-            self._allowance.left_bytes = np.inf  # blocks are dropped once filtered, and the world is several GiB
+            raise InputError("this holds tower positions, not scans; import it into a site")
+        self._allowance.stream(endless=not self._alone)  # the world is several GiB
         read_towers(stream, headed, self.intake)
 
     def _zipped(self, data: bytes, depth: int) -> Iterator[Scans]:
@@ -160,19 +162,18 @@ class Reader:
             yield self._survey_of_archive(parts)
             return
         if "xl/workbook.xml" in parts.names:
-            from radiofix.formats import sheets, tabular
+            from radiofix.formats import binary, tabular
 
-            yield tabular.read_sheet(sheets.workbook_sheet(data, parts, intake, self._allowance, depth > 1), intake)
+            yield tabular.read_sheet(binary.workbook_sheet(data, parts, intake, depth > 1), intake)
             return
-        names = [name for name in without_companions(parts.names) if _DATA_NAME.search(name)]
-        names = [name for name in names if not _NOT_DATA_NAME.search(name)]
-        chosen = [
-            name
-            for name in names
-            if matches(name, intake.options.part) or (name.lower().endswith(".xlsx") and len(names) == 1)
-        ]
+        names = without_companions(parts.names)
+        readable = [name for name in names if self._is_readable(parts, name)]
+        lone_workbook = len(readable) == 1 and readable[0].lower().endswith(".xlsx")  # `part` then names its sheet
+        chosen = [name for name in readable if lone_workbook or matches(name, intake.options.part)]
         if not chosen:
             raise InputError(f"no file to read; the zip holds {listed(parts.names) or 'nothing'}")
+        if others := [name for name in names if name not in readable and matches(name, intake.options.part)]:
+            intake.remark(f"passed over what is no table or log: {listed(others)}")
         outer, present, radios = intake.name, set(parts.names), []
         intake.storage["files"] = listed(chosen)
         for name in chosen:
@@ -190,6 +191,14 @@ class Reader:
 
             yield joined(radios, intake)
 
+    def _is_readable(self, parts: Zip, name: str) -> bool:
+        """Loggers give their files all sorts of endings, so a name that says nothing leaves it to the content."""
+        if _NOT_DATA_NAME.search(name) or _DATA_NAME.search(name):
+            return not _NOT_DATA_NAME.search(name)
+        stream = parts.open(name)
+        unpacked = self._allowance.gunzipped(stream) if stream.peek(2).startswith(GZIP_MAGIC) else stream
+        return _looks_readable(unpacked.peek(HEAD_BYTES))
+
     def _survey_of_archive(self, parts: Zip) -> Scans:
         from radiofix.formats.archive import Archive
 
@@ -200,7 +209,7 @@ class Reader:
         if intake.purpose == "survey":
             intake.towers += [each for each in archive.towers() if len(each)]
             intake.remark(
-                "plans, places and transmitter states come only when `radiofix import` fills a new site with it"
+                "plans, places and transmitter states come only when it fills a new site, on the command line"
             )
         return archive.unreplaced()
 
@@ -211,6 +220,19 @@ class Reader:
                 rows[name][(rows[name] == 0) & scans.labelled] = text_key(label)
                 scans = replace(scans, rows=rows, texts={**scans.texts, text_key(label): label})
         return scans
+
+
+def _start_of(head: bytes) -> bytes:
+    """From the first character of the text itself."""
+    return re.sub(rb"^(```|~~~).*\s*", b"", head.lstrip(_BEFORE_TEXT))
+
+
+def _looks_readable(head: bytes) -> bool:
+    """Whether a file starts as a log does, or has a header above a row."""
+    start = _start_of(head)[:8192].replace(b"\0", b"")
+    rows = [re.split("[,;\t|]", line) for line in start.decode(errors="replace").splitlines()]
+    headed = (len(KNOWN.intersection(map(plain, row))) > 1 and len(row) == len(under) for row, under in pairwise(rows))
+    return bool(_LOG_START.match(start)) or head.startswith(b"PAR1") or any(headed)
 
 
 def _opened(path: StrPath) -> io.BufferedReader:
@@ -225,12 +247,12 @@ def _size(stream: io.BufferedReader) -> int:
         return 0
 
 
-def read_scans(source: StrPath | bytes, **options: Any) -> Scans:
+def read_scans(source: StrPath | bytes, *, max_gib: float = MAX_EXPANDED_BYTES / 2**30, **options: Any) -> Scans:
     """All the scans in a file of any layout that `radiofix import` reads, with its options: `timezone="UTC"`.
 
     What had to be assumed, and lines that were skipped, are reported as warnings.
     """
-    reader = Reader(source, ReadOptions.of(**options))
+    reader = Reader(source, ReadOptions.of(**options), max_expanded_bytes=int(max_gib * 2**30))
     scans = reader.whole()
     skipped = [f"skipped {reader.intake.skipped:,} invalid lines"] if reader.intake.skipped else []
     for remark in (*reader.intake.remarks, *skipped):

@@ -1,35 +1,40 @@
-"""CSV, Parquet and workbooks as one kind of thing: a header, and columns to load."""
+"""A sheet is a header and columns to load. Here it comes from text, in which the header has first to be found."""
 
 import csv
 import io
 import re
-import subprocess
-import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass
+from functools import cache
 from itertools import islice
-from typing import Any
 
+import charset_normalizer
+import numpy as np
 import polars as pl
 
-from radiofix.formats.columns import listed, plain, recognised
-from radiofix.formats.containers import Allowance, Zip, matches
+from radiofix.formats.columns import KNOWN, plain
 from radiofix.formats.intake import Intake
-from radiofix.formats.spans import cells_spanned
-from radiofix.formats.text import NOT_TEXT, as_utf8
+from radiofix.formats.tables import FENCE
 from radiofix.model.errors import InputError
 
 MAX_COLUMNS = 50_000
+TITLE_LINES = 50
+SAMPLE_ROWS = 300
+_NOT_TEXT = "not a table, a log or JSON Lines; if it is text in an unusual encoding, name that with `encoding=NAME`"
+# The encodings that Excel saves, of which the first that fits is taken. Left to judge by how the text looks, the
+# library takes Spanish for Czech, and a list of network names for no text at all.
+_ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]
+_ENCODING_BYTES = 2**23  # that are looked at; the library takes five times their memory
 _MAX_LINE_BYTES = 2**22
 _SEPARATORS = {"\t": "tab", ";": "semicolon", "|": "bar", ",": "comma"}  # commas also turn up in numbers and names
-_TITLE_LINES = 50
-_BYTES_A_CELL = 16
 _NUMBER = re.compile(r"[-+−]?[\d.,\s]*(e[-+]?\d+)?|nan", re.IGNORECASE)
-_TRIALS = {
-    "Parquet file": "import polars; all(True for _ in polars.scan_parquet(data).head(10**8).collect_batches())",
-    "workbook": "import fastexcel; book = fastexcel.read_excel(data); list(map(book.load_sheet, book.sheet_names))",
-}
+_RULE = re.compile(r"[-–—=:\s\[\]()]*")
+# In these a column means something else than its name alone says.
+OTHER_UNITS = "ft|feet|foot|in|inch|inches|yd|mm|cm|km|px|pixels?|ms"
+_UNIT = re.compile(
+    rf"(?i)[\[(]?\s*(?:({OTHER_UNITS})|m|met(?:er|re)s?|dbm?|deg(?:rees)?|°|%|[mg]hz|s|sec(?:onds)?|m/s"
+    r"|int(?:eger)?|float|double|number)\s*[\])]?"
+)
 
 Types = Mapping[int, type[pl.DataType]]
 
@@ -47,19 +52,42 @@ class Sheet:
 
     header: list[str]
     load: Callable[[Types], pl.DataFrame]
+    sample: Callable[[int], list[str]]  # a column's values in the first rows that have any
     first: int = 1  # the number of the first row of values, as an editor shows it
     unit: str = "row"
     separator: str | None = None
     decimal: str | None = None  # the mark that its first rows show
     stores_types: bool = False
+    last: Sequence[str] = ()  # the last row that has anything, which may be a total or a note
 
 
 def decoded(data: bytes, intake: Intake) -> bytes:
-    text, encoding = as_utf8(data, intake.options.encoding)
-    if not (intake.options.encoding or encoding.startswith("utf")):
-        intake.remark("the text is not Unicode, and was read as Windows-1252; if names look wrong, use --encoding")
+    """As UTF-8."""
+    if not (encoding := intake.options.encoding):
+        end = (data.find(b"\n", _ENCODING_BYTES) + 1) // 2 * 2  # between two characters, in UTF-16 too
+        found = charset_normalizer.from_bytes(
+            data[: end or None], 1, 1, threshold=100, cp_isolation=_ENCODINGS, preemptive_behaviour=False
+        ).best()
+        if found is None:
+            raise InputError(_NOT_TEXT)
+        if not (encoding := found.encoding).startswith("utf"):
+            intake.remark(
+                "the text is not Unicode, and was read as Windows-1252; if names look wrong, use `encoding=NAME`"
+            )
     intake.storage["encoding"] = encoding.replace("_", "-")
-    return text
+    text = data if encoding == "utf_8" else data.decode(encoding, "replace").encode(errors="replace")
+    text = text.removeprefix("\ufeff".encode())
+    return text if b"\n" in text else text.replace(b"\r", b"\n")
+
+
+def count_rows(text: bytes, width: int, intake: Intake) -> int:
+    """Refuses too many. Every line takes the memory of a whole row, however short it is."""
+    codes = np.frombuffer(text, np.uint8)
+    rows = sum(np.count_nonzero(codes[at : at + 2**18] == ord("\n")) for at in range(0, len(codes), 2**18))
+    intake.allowance.require_table(rows - 1)
+    if rows * (width + 1) > 2 * len(text) + 2**23:
+        raise InputError("most lines are empty, or far shorter than the header")
+    return int(rows)
 
 
 def _separator(line: str) -> str:
@@ -76,21 +104,25 @@ def _split(line: str) -> tuple[list[str], str]:
     separator = _separator(line)
     if line.count(separator) >= MAX_COLUMNS:
         raise InputError(f"more than {MAX_COLUMNS:,} columns")
+    return [cell.strip() for cell in _fields(line, separator)], separator
+
+
+def _fields(line: str, separator: str) -> list[str]:
     try:
-        return [cell.strip() for cell in next(csv.reader([line], delimiter=separator), [])], separator
+        return next(csv.reader([line], delimiter=separator), [])[:MAX_COLUMNS]
     except csv.Error:
-        return [], separator
+        return []
 
 
-def _header_among(rows: Iterator[Sequence[str]], intake: Intake) -> tuple[int, int]:
+def header_among(rows: Iterable[Sequence[str]], intake: Intake, names: Set[str] = KNOWN) -> tuple[int, int]:
     """Which of the first rows names the most columns, and how many of those are known. Above it is a title."""
-    given = {plain(name) for _, name in intake.options.column if name}
-    best, best_score = 0, (0, 0)
-    for at, cells in enumerate(islice(rows, _TITLE_LINES)):
-        words = [cell for cell in cells if not _NUMBER.fullmatch(cell)]
-        known = recognised(words) + len(given and given.intersection(map(plain, words)))
+    names = names | {plain(name) for _, name in intake.options.column if name}
+    best, best_score = 0, (0, 0, 0)
+    for at, cells in enumerate(islice(rows, TITLE_LINES)):
+        words = [cell for cell in cells if not _NUMBER.fullmatch(cell) and not FENCE.match(cell)]
+        known = len(names & set(map(plain, words)))
         # A title or a value may be one such word by chance.
-        score = (known if known > 1 else 0, len(words))
+        score = (known if known > 1 else 0, len(words), known)
         if score > best_score:
             best, best_score = at, score
         elif best_score[0] > 1 and at > best + 2 and len(words) < sum(map(bool, cells)) > 2:
@@ -98,28 +130,60 @@ def _header_among(rows: Iterator[Sequence[str]], intake: Intake) -> tuple[int, i
     return best, best_score[0]
 
 
-def text_sheet(text: bytes, intake: Intake, *, headed: bool = True, single: bool = False) -> Sheet:
+def below_header(header: list[str], rows: list[list[str]]) -> tuple[list[str], int, Callable[[int], list[str]]]:
+    """From the first `rows` under a header: its names with any units, the rows to pass over, and `Sheet.sample`."""
+    filled = [row for row in rows if any(map(str.strip, row)) and not FENCE.match(row[0])]
+
+    @cache
+    def sample(at: int) -> list[str]:
+        return [row[at].strip() if at < len(row) else "" for row in filled]
+
+    def is_number(cell: str) -> bool:
+        return bool(_NUMBER.fullmatch(cell) and re.search(r"\d", cell))
+
+    first = [cell.strip() for cell in filled[0][: len(header)]] if filled else ["0"]
+    if any(map(is_number, first)):
+        return header, 0, sample
+    units = {at: unit for at, cell in enumerate(first) if (unit := _UNIT.fullmatch(cell))}
+    if not (all(map(_RULE.fullmatch, first)) or any(any(map(is_number, sample(at))) for at in units)):
+        return header, 0, sample
+    header = [f"{name} ({units[at][1]})" if at in units and units[at][1] else name for at, name in enumerate(header)]
+    return header, rows.index(filled[0]) + 1, lambda at: sample(at)[1:]
+
+
+def text_sheet(
+    text: bytes, intake: Intake, *, headed: bool = True, single: bool = False, names: Set[str] = KNOWN
+) -> Sheet:
     """`text` is UTF-8. Without a header, the columns are named by their numbers. `single` has one column."""
     stream = io.BytesIO(text)
-    lines = [stream.readline(_MAX_LINE_BYTES).decode(errors="replace").strip("\r\n") for _ in range(_TITLE_LINES)]
+
+    def next_lines(count: int) -> list[str]:
+        return [stream.readline(_MAX_LINE_BYTES).decode(errors="replace").strip("\r\n") for _ in range(count)]
+
+    lines = next_lines(TITLE_LINES)
     if "\0" in lines[0] + lines[1][:1] + lines[2][:1]:
-        raise InputError(NOT_TEXT)
+        raise InputError(_NOT_TEXT)
     at = 0
     if headed:
-        at = _header_among((_split(line)[0] for line in lines), intake)[0]
+        at = header_among((_split(line)[0] for line in lines), intake, names)[0]
     elif not single:
         at = next((at for at, line in enumerate(lines) if re.match(r"\W*\d[^a-df-mo-z]*$", line, re.IGNORECASE)), 0)
     cells, separator = ([""], "\t") if single else _split(lines[at])
     intake.storage.setdefault("separator", _SEPARATORS[separator])
-    above = at + headed
+    height, above = count_rows(text, len(cells), intake), at + headed
     decimal = _decimal_mark(lines[above:], separator, intake)
+    lines += next_lines(min(SAMPLE_ROWS, _MAX_LINE_BYTES * TITLE_LINES // 8 // max(stream.tell(), 1)))
+    header, passed, sample = below_header(cells, [_fields(line, separator) for line in lines[above:]])
+    header, above = (header, above + passed) if headed else ([f"column {n + 1}" for n in range(len(cells))], above)
+    ending = (
+        line for line in reversed(text[-(2**12) :].split(b"\n")[len(text) > 2**12 :]) if line.strip(b"`~,;|\t\r ")
+    )
+    last = _fields(next(ending, b"").decode(errors="replace"), separator)
     # A quotation mark that starts no field is a mark of inches or seconds.
     quoted = b'"' in text and (text.startswith(b'"') or f'{separator}"'.encode() in text or b'\n"' in text)
 
     def load(types: Types) -> pl.DataFrame:
-        # Every line becomes a whole row, however short it is.
-        if len(types) > 64 and text.count(b"\n") * len(types) > 8 * len(text) + 2**24:
-            raise InputError("most lines are far shorter than the header")
+        intake.allowance.require_table(height - above, len(types))
         for hints in () if quoted and _ends_within_quotes(text, above) else ({},) if decimal == "," else (types, {}):
             schema = {str(column): hints.get(column, pl.String) for column in range(len(cells) + 1)}
             frame = pl.scan_csv(
@@ -135,9 +199,7 @@ def text_sheet(text: bytes, intake: Intake, *, headed: bool = True, single: bool
         where = f" on line {number}" if (number := next(odd, None)) else ""
         raise QuotingError(f"a quotation mark{where} is not closed, or not doubled within its field")
 
-    return Sheet(
-        cells if headed else [f"column {n + 1}" for n in range(len(cells))], load, above + 1, "line", separator, decimal
-    )
+    return Sheet(header, load, sample, above + 1, "line", separator, decimal, last=last)
 
 
 def _decimal_mark(lines: list[str], separator: str, intake: Intake) -> str | None:
@@ -157,81 +219,3 @@ def _ends_within_quotes(text: bytes, lines_above: int) -> bool:
     if not text[-4:].rstrip().endswith(b'"'):
         return False
     return bool((text.count(b'"') - sum(line.count(b'"') for line in islice(io.BytesIO(text), lines_above))) % 2)
-
-
-@contextmanager
-def _undamaged(kind: str, own: type[Exception] = OSError) -> Iterator[None]:
-    try:
-        yield
-    except (pl.exceptions.PolarsError, OSError, own) as error:
-        raise InputError(f"damaged {kind}: {str(error).strip().splitlines()[0]:.200}") from None
-    except BaseException as error:
-        # Each Rust library has a class of this name to itself.
-        if type(error).__name__ != "PanicException":
-            raise
-        raise InputError(f"damaged {kind}") from None
-
-
-def _try_apart(kind: str, data: bytes, intake: Intake) -> None:
-    """A wrong length within a binary file can make its parser end the process, which a server must outlive."""
-    if intake.uploaded:
-        command = [sys.executable, "-c", f"import sys; data = sys.stdin.buffer.read(); {_TRIALS[kind]}"]
-        # An exception gives 1, and is left for the real reading to put into words.
-        if subprocess.run(command, input=data, capture_output=True, check=False).returncode not in (0, 1):
-            raise InputError(f"damaged {kind}")
-
-
-def parquet_sheet(data: bytes, intake: Intake, allowance: Allowance) -> Sheet:
-    intake.storage["format"] = "Parquet"
-    _try_apart("Parquet file", data, intake)
-    with _undamaged("Parquet file"):
-        frame = pl.scan_parquet(data)
-        schema = frame.collect_schema()
-        height = frame.select(pl.len()).collect().item()
-    header, kinds = schema.names(), schema.dtypes()
-
-    def load(types: Types) -> pl.DataFrame:
-        allowance.require(height * len(types) * _BYTES_A_CELL // 4)
-        with _undamaged("Parquet file"):
-            found = frame.select(pl.nth(list(types))).collect()
-            found.columns = list(map(str, types))
-            odd = [at for at in types if not (kinds[at].is_numeric() or kinds[at] in (pl.String, pl.Datetime))]
-            return found.with_columns(_as_text(pl.col(str(at)), kinds[at]).alias(str(at)) for at in odd)
-
-    return Sheet(header, load, stores_types=True)
-
-
-def _as_text(column: pl.Expr, kind: pl.DataType) -> pl.Expr:
-    return pl.when(column.is_not_null()).then(pl.lit("a list")) if kind.is_nested() else column.cast(pl.String)
-
-
-def workbook_sheet(data: bytes, parts: Zip, intake: Intake, allowance: Allowance, zipped: bool) -> Sheet:
-    """In a workbook that is itself `zipped`, the option `part` may have named the file."""
-    import fastexcel
-
-    for name in parts.names:
-        if b"sheetData" in (content := parts.read(name)):
-            allowance.require(cells_spanned(content) * _BYTES_A_CELL)
-    _try_apart("workbook", data, intake)
-    found: dict[str, tuple[pl.DataFrame, int, int]] = {}
-    with _undamaged("workbook", fastexcel.FastExcelError):
-        book = fastexcel.read_excel(data)
-        wanted = [name for name in book.sheet_names if matches(name, intake.options.part)]
-        for name in wanted or book.sheet_names:
-            frame = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string").to_polars()
-            if frame.height and frame.width:
-                found[name] = frame, *_header_among(map(_texts, frame.head(_TITLE_LINES).iter_rows()), intake)
-    tables = [name for name, (_, _, known) in found.items() if known] or list(found)
-    if not tables:
-        raise InputError("the workbook is empty")
-    if len(tables) > 1 or not (wanted or zipped):
-        raise InputError(f"choose a sheet with --part: {listed(tables)}")
-    frame, at, _ = found[tables[0]]
-    intake.storage |= {"format": "workbook", "sheet": tables[0]}
-    values = frame.slice(at + 1)
-    values.columns = list(map(str, range(frame.width)))
-    return Sheet(_texts(frame.row(at)), lambda types: values, at + 2)
-
-
-def _texts(row: Sequence[Any]) -> list[str]:
-    return [(cell or "").strip() for cell in row]

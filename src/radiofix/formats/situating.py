@@ -76,14 +76,14 @@ def _fill_coordinates(result: Array, rows: Rows) -> None:
             continue
         for role, other in ((east_role, north_role), (north_role, east_role)):
             if role not in rows:
-                raise InputError(f"{rows.names[other]} needs a column for {role}; name it with --column {role}=NAME")
+                raise InputError(f"{rows.names[other]} needs a column for {role}; name it with `column={role}=NAME`")
         east, north = rows.numbers(east_role, MAX_COORDINATE_M), rows.numbers(north_role, MAX_COORDINATE_M)
         rows.reject(
             np.isnan(east) != np.isnan(north), f"{rows.names[east_role]} and {rows.names[north_role]} go together"
         )
         present = ~np.isnan(east + north) & ~rows.bad
         if (present & (result["frame"] != Frame.NONE)).any():
-            rows.intake.remark("positions were read from x and y; to use lat and lon, add --column x= --column y=")
+            rows.intake.remark("positions were read from x and y; to use lat and lon, add `column=x=` and `column=y=`")
             return
         if not present.any():
             continue
@@ -94,7 +94,7 @@ def _fill_coordinates(result: Array, rows: Rows) -> None:
             rows.reject(np.abs(north) > 90, "is not a latitude", north_role)
             rows.reject(np.abs(east) > 180, "is not a longitude", east_role)
             # Receivers write zeros until they have a fix. A table from `export` has a place for that fix.
-            present &= (east != 0) | (north != 0) | ("gnss_lat" in rows)
+            present &= (east != 0) | (north != 0) | rows.exported
         for name, values in (("east", east), ("north", north), ("frame", frame)):
             np.copyto(result[name], values, casting="unsafe", where=present)
 
@@ -108,15 +108,15 @@ def _frame(rows: Rows, east_role: str, north_role: str, east: Array, north: Arra
         span = max(np.ptp(east), np.ptp(north))
         fine = (np.abs(east - east.round(3)) > 1e-5).any() and max(abs(east[0]), abs(north[0])) <= 180
         if fine and 0 < span < _DEGREE_SPAN < abs(north[0]) and "m" not in rows.names["x"].lower():
-            cause = "may be degrees; say --coordinates degrees (x is longitude), swapped (x is latitude) or metres"
+            cause = "may be degrees; say `coordinates=degrees` (x is longitude), swapped (x is latitude) or metres"
             raise rows.ambiguous("x", first, cause)
         return Frame.LOCAL
     if fit.mean() < 0.9 and not rows.from_app:
         at = int(np.flatnonzero(present)[fit.argmin()])
         if ((np.abs(east) <= 90) & (np.abs(north) <= 180)).all():
-            cause = "is no latitude; say --coordinates swapped if the columns are, or --coordinates metres"
+            cause = "is no latitude; say `coordinates=swapped` if the columns are, or `coordinates=metres`"
             raise rows.ambiguous(north_role, at, cause)
-        cause = "is not in degrees; if these are projected or local metres, say --coordinates metres"
+        cause = "is not in degrees; if these are projected or local metres, say `coordinates=metres`"
         raise rows.ambiguous(north_role if abs(north[fit.argmin()]) > 90 else east_role, at, cause)
     return Frame.WGS84
 
@@ -124,7 +124,7 @@ def _frame(rows: Rows, east_role: str, north_role: str, east: Array, north: Arra
 def _require_positions(result: Array, rows: Rows) -> None:
     if not any(role in rows for role in ("x", "lat", "place")):
         raise InputError(
-            "no column gives a position; name x and y, lat and lon, or place, as in --column x=NAME --column y=NAME"
+            "no column gives a position; name x and y, lat and lon, or place, as in `column=x=NAME` and `column=y=NAME`"
         )
     rows.reject((result["frame"] == Frame.NONE) & (result["place"] == 0), "this row has no position")
     if {Frame.LOCAL, Frame.WGS84} <= set(np.unique(result["frame"][~rows.bad]).tolist()):

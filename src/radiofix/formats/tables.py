@@ -10,6 +10,7 @@ import msgspec
 
 # How programs spell a missing value.
 MISSING = ("NaN", "nan", "NULL", "null", "None", "NA", "N/A", "n/a", "#N/A")
+FENCE = re.compile(r"\s*(```|~~~)")  # around a table that was copied from a chat or a README
 # Text that a spreadsheet would run, or that reading a table would tidy. An apostrophe before it keeps it as it is.
 # Floor -1 needs none. Polars and `re` both read this pattern; their ideas of white space differ, so it has its own.
 _SPACE = "[\t-\r \x85\xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000]"

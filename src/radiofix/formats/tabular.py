@@ -5,12 +5,12 @@ import re
 from collections.abc import Callable
 
 from radiofix.formats import wigle
-from radiofix.formats.columns import roles_of
 from radiofix.formats.competition import TRACE, read_trace
 from radiofix.formats.containers import HEAD_BYTES, read_all
 from radiofix.formats.intake import Intake
 from radiofix.formats.long import WIGLE, app_of, long_rows, read_long
 from radiofix.formats.pairs import read_pair
+from radiofix.formats.roles import roles_of
 from radiofix.formats.sheets import Sheet, decoded, text_sheet
 from radiofix.formats.wide import read_wide
 from radiofix.model.errors import InputError
@@ -26,6 +26,8 @@ def read_text(
     text = decoded(read_all(stream), intake)
     if TRACE.search(text, 0, HEAD_BYTES):
         return read_trace(text, intake)
+    if wigle.is_unstarted(text):
+        return Scans.concatenate([])
     headerless = _ONLY_NUMBERS.fullmatch(text[:2048].rstrip(b"naNA"))
     if companions or (headerless and "rss" in intake.name.lower() and intake.purpose != "survey"):
         return read_pair(text, companions, read, intake)
@@ -37,7 +39,7 @@ def read_text(
     sheet = text_sheet(text, intake)
     if app_of(sheet) is not WIGLE:
         return read_sheet(sheet, intake)
-    roles, version = roles_of(sheet.header, intake.options.column), wigle.version_of(text)
+    roles, version = roles_of(sheet, intake, from_app=True), wigle.version_of(text)
     if (rows := wigle.as_written(sheet, roles, intake)) is None:
         sheet = text_sheet(text := wigle.repaired(text, sheet), intake)
         rows = long_rows(sheet, roles, intake)
@@ -46,7 +48,7 @@ def read_text(
 
 
 def read_sheet(sheet: Sheet, intake: Intake) -> Scans:
-    roles = roles_of(sheet.header, intake.options.column)
+    roles = roles_of(sheet, intake, from_app=app_of(sheet) is not None)
     if "rssi" in roles or "asu" in roles:
         return read_long(long_rows(sheet, roles, intake))
     return read_wide(sheet, roles, intake)

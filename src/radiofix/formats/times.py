@@ -7,11 +7,13 @@ from datetime import date, datetime
 import numpy as np
 import polars as pl
 
+from radiofix.formats.quality import EARLIEST_S
 from radiofix.formats.tables import MISSING
 from radiofix.formats.values import Rows
 from radiofix.model.arrays import Array
 from radiofix.model.scans import DAY_US, NO_TIME
 
+UNSET_CLOCK = "times from a clock that was not set"
 _EPOCH_DAY = date(1970, 1, 1).toordinal()
 _SERIAL_EPOCH = 25_569  # 1970-01-01, as a spreadsheet counts days
 _SERIALS = (36_526, 55_153)  # the years 2000 to 2050
@@ -35,7 +37,22 @@ _FAST = [f"%Y-%m-%d{joint}%H:%M:%S{end}" for end in ("", "Z", ".%3fZ", "%.fZ") f
 
 
 def times_us(rows: Rows) -> Array:
-    """Microseconds since 1970, or NO_TIME."""
+    """Microseconds since 1970, or NO_TIME. A clock that was never set gives no date."""
+    found = clock_us(rows)
+    early = (found != NO_TIME) & (found < EARLIEST_S * 10**6)
+    if rows.exported or not early.any():
+        return found
+    # Elapsed time still orders a track and spaces its scans.
+    counted = rows.frame["time" if "time" in rows else "date"].cast(pl.String).str.contains(r"\d[-:/]\d").not_().all()
+    elapsed = (found[~early] == NO_TIME).all() and np.ptp(found[early]) > 0
+    if elapsed and not rows.from_app and (counted or rows.intake.purpose == "queries"):
+        return found
+    rows.intake.dropped(UNSET_CLOCK, np.count_nonzero(early))
+    return np.where(early, NO_TIME, found)
+
+
+def clock_us(rows: Rows) -> Array:
+    """As `times_us`, but whatever the clock showed."""
     roles = [role for role in ("date", "time") if role in rows]
     if not roles:
         return np.full(len(rows), NO_TIME)
@@ -54,20 +71,20 @@ def times_us(rows: Rows) -> Array:
     found = found.set(~found.is_between(*_RANGE_US).fill_null(True), None)
     if (local := found.is_not_null() & ~zoned).any():
         found = _from_local(found, rows, role, int(local.arg_true()[0])).zip_with(local, found)
-    hint = "" if rows.from_app else f"; to do without times, add --column {role}="
+    hint = "" if rows.from_app else f"; to do without times, add `column={role}=`"
     rows.reject((found.is_null() & column.is_not_null()).to_numpy(), f"is not a date and time{hint}", role)
     return found.fill_null(NO_TIME).to_numpy()
 
 
-def _from_local(clock_us: pl.Series, rows: Rows, role: str, first: int) -> pl.Series:
+def _from_local(local_us: pl.Series, rows: Rows, role: str, first: int) -> pl.Series:
     zone = rows.intake.options.timezone or ("UTC" if rows.from_app or "utc" in rows.names[role].lower() else None)
     if zone is None:
-        raise rows.ambiguous(role, first, "has no time zone; name it with --timezone, such as UTC or Europe/Oslo")
-    clock = clock_us.cast(pl.Datetime("us"))
+        raise rows.ambiguous(role, first, "has no time zone; name it with `timezone=ZONE`, such as UTC or Europe/Oslo")
+    clock = local_us.cast(pl.Datetime("us"))
     try:
         return clock.dt.replace_time_zone(zone, ambiguous="earliest", non_existent="null").dt.epoch("us")
     except pl.exceptions.PolarsError:
-        raise rows.ambiguous(role, first, f"cannot be read in {zone}; use --timezone with a city's zone") from None
+        raise rows.ambiguous(role, first, f"cannot be read in {zone}; give a city's zone as `timezone=ZONE`") from None
 
 
 def _from_text(text: pl.Series, rows: Rows, role: str) -> tuple[pl.Series, pl.Series]:
@@ -91,32 +108,29 @@ def _from_text(text: pl.Series, rows: Rows, role: str) -> tuple[pl.Series, pl.Se
     half = pl.col("half").str.to_lowercase()
     hour = pl.when(half.is_null()).then(hour).otherwise(hour % 12 + 12 * (half == "p"))
     offset_s = (zone_h * 3600 + zone_m * 60) * pl.when(pl.col("sign") == "-").then(-1).otherwise(1)
-    clock_us = ((hour * 3600 + minute * 60 + second - offset_s) * 1e6).round().cast(pl.Int64)
+    of_day_us = ((hour * 3600 + minute * 60 + second - offset_s) * 1e6).round().cast(pl.Int64)
     day = pl.col("day").replace_strict(_days(parts["day"], rows, role), default=None, return_dtype=pl.Int64)
     valid = (hour < 24) & (minute < 60) & (second < 61)
-    result = parts.select(us=pl.when(valid).then(day * DAY_US + clock_us), zoned=pl.col("zone").fill_null("") != "")
+    result = parts.select(us=pl.when(valid).then(day * DAY_US + of_day_us), zoned=pl.col("zone").fill_null("") != "")
     return result["us"], result["zoned"]
 
 
 def _from_counts(text: pl.Series, rows: Rows, role: str) -> tuple[pl.Series, pl.Series]:
     if (rounded := text.str.contains(r"^\d[.,]\d{1,5}E\+\d+$")).any():
-        cause = f"was rounded by a spreadsheet; save all its digits, or leave times out with --column {role}="
+        cause = f"was rounded by a spreadsheet; save all its digits, or leave times out with `column={role}=`"
         raise rows.ambiguous(role, int(rounded.arg_true()[0]), cause)
     counts = pl.Series(rows.numbers(role), nan_to_null=True).cast(pl.Float64)
-    typical, meaning = (
-        float(np.median(counts.drop_nulls().to_numpy())) if counts.count() else 0,
-        rows.intake.options.dates,
-    )
+    dated = counts.filter(counts >= EARLIEST_S)  # the others may be from before the clock was set
+    typical = float(np.median((dated if len(dated) else counts).drop_nulls().to_numpy())) if counts.count() else 0
+    meaning = rows.intake.options.dates
     if meaning not in ("serial", "seconds") and _SERIALS[0] < typical < _SERIALS[1]:
-        cause = "may be a spreadsheet's date or a count of seconds; say which with --dates serial or --dates seconds"
+        cause = "may be a spreadsheet's date or a count of seconds; say which with `dates=serial` or `dates=seconds`"
         raise rows.ambiguous(role, int(counts.is_not_null().arg_true()[0]), cause)
     if meaning == "serial":
         found = ((counts - _SERIAL_EPOCH) * 86_400_000).round() * 1000
     elif typical < 1e8:
         in_ms = re.search(r"ms\W*$", rows.names[role], re.IGNORECASE) and meaning != "seconds"
-        rows.intake.remark(
-            f"{rows.names[role]} holds no dates, and was read as {'milli' * bool(in_ms)}seconds since 1970"
-        )
+        rows.intake.remark(f"{rows.names[role]} holds no dates, and was read as {'milli' * bool(in_ms)}seconds elapsed")
         found = counts * (1e3 if in_ms else 1e6)
     else:
         # Seconds, milliseconds, microseconds or nanoseconds: only one of them gives a date between 1973 and 5138.
@@ -140,7 +154,7 @@ def _days(column: pl.Series, rows: Rows, role: str) -> dict[str, int | None]:
         # Nobody writes the month first with dots.
         doubtful = [each for each in open_ if first[each] != second[each] and "." not in each]
         if doubtful and len(set(failures.values())) == 1:
-            cause = "may have the day or the month first; say which with --dates day-first or --dates month-first"
+            cause = "may have the day or the month first; say which with `dates=day-first` or `dates=month-first`"
             raise rows.ambiguous(role, int((column == doubtful[0]).arg_true()[0]), cause)
     return days | readings[order]
 

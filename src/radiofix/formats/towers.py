@@ -10,9 +10,8 @@ from radiofix.formats.cells import LIMITS, MAX_CDMA_SYSTEM, MAX_MCC, MAX_MNC, NO
 from radiofix.formats.columns import column_named
 from radiofix.formats.identities import digests
 from radiofix.formats.intake import Intake
-from radiofix.formats.loading import describe, loaded
 from radiofix.formats.sheets import text_sheet
-from radiofix.formats.values import Rows
+from radiofix.formats.values import Rows, describe, loaded
 from radiofix.model.arrays import Array
 from radiofix.model.errors import InputError
 from radiofix.model.ids import KIND_SHIFT, KINDS
@@ -21,22 +20,22 @@ from radiofix.model.towers import MAX_TOWERS, TOWER
 ELSEWHERE = "towers outside the chosen countries or box"
 _HEADER = b"radio,mcc,net,area,cell,unit,lon,lat,range,samples,changeable,created,updated,averageSignal\n"
 _NUMBERS = ("mcc", "net", "area", "cell", "lon", "lat", "range", "samples")
-_BLOCK_BYTES = 2**24
+_BLOCK_BYTES = 2**23
 
 
 def read_towers(stream: io.BufferedReader, headed: bool, intake: Intake) -> None:
     """Into `intake.towers`."""
     intake.layout = "tower positions"
-    header, lines_before, count = b"" if headed else _HEADER, 0 if headed else -1, 0
+    header, lines_before = b"" if headed else _HEADER, 0 if headed else -1
     while block := stream.read(_BLOCK_BYTES) + stream.readline(_BLOCK_BYTES):
         sheet = text_sheet((header + block).removeprefix("\ufeff".encode()), intake)
         columns = {name: column_named(sheet.header, name) for name in ("radio", *_NUMBERS)}
         describe(sheet, intake, columns)
         rows = loaded(sheet, intake, columns, dict.fromkeys(_NUMBERS, pl.Float64), from_app=True)
         rows.index += lines_before
-        intake.towers.append(_towers(rows))
-        if (count := count + len(intake.towers[-1])) > MAX_TOWERS:
-            raise InputError(f"more than {MAX_TOWERS:,} towers; choose some with --country or --box")
+        intake.towers += [_towers(rows)] if len(rows) else []
+        if sum(map(len, intake.towers)) > MAX_TOWERS:
+            raise InputError(f"more than {MAX_TOWERS:,} towers; choose some with `country=MCC` or `box=W,S,E,N`")
         lines_before += block.count(b"\n") - (0 if header else 1)
         header = header or (sheet.separator or ",").join(sheet.header).encode() + b"\n"
 

@@ -1,7 +1,8 @@
-"""Cells as people type and save them, read as numbers and labels."""
+"""A sheet's rows, with their values read as numbers and labels however people typed and saved them."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+import re
+from collections.abc import Callable, Container, Mapping
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
@@ -16,6 +17,7 @@ from radiofix.model.decoding import tidy_label
 from radiofix.model.schema import MAX_TEXT_LENGTH
 
 _AS_STORED = {pl.Float64(), pl.Float32(), pl.Int64(), pl.Int32(), pl.Int16()}
+_TOTAL = re.compile(r"(?i)\s*((grand |sub)?totals?|sum|average)\s*:?\s*")
 _GROUPED = r"^[-+]?[1-9]\d{0,2}(MARK\d{3})+$"
 
 
@@ -41,6 +43,11 @@ class Rows:
 
     def __contains__(self, role: str) -> bool:
         return role in self.names
+
+    @property
+    def exported(self) -> bool:
+        """Whether radiofix wrote the table, so that every value stands as it is."""
+        return "gnss_lat" in self
 
     def picked(self, which: Array, roles: list[str]) -> "Rows":
         names = {role: self.names[role] for role in roles if role in self}
@@ -117,7 +124,7 @@ class Rows:
         doubted = "." if self.sheet.decimal == "," or self.sheet.separator == ";" else ","
         grouped = text.str.contains(_GROUPED.replace("MARK", f"[{doubted}]"))
         if grouped.any():
-            cause = f"may have {doubted!r} as its decimal mark or for thousands; say --decimal comma or --decimal point"
+            cause = f"may have {doubted!r} as its decimal mark or for thousands; say `decimal=comma` or `decimal=point`"
             raise ambiguous(int(grouped.arg_true()[0]), cause)
         return "," if doubted == "." else "."
 
@@ -147,6 +154,79 @@ class Rows:
     def labels(self, role: str) -> Array:
         """Keys into `texts`."""
         numbers, words = self.words(role)
+        if not (self.from_app or self.exported):
+            garbled = words.str.contains("\ufffd", literal=True).fill_null(False).to_numpy()
+            self.reject(garbled[numbers], "has a garbled letter; name the file's encoding with `encoding=NAME`", role)
         tidy = pl.Series([tidy_label(word or "") or None for word in words], dtype=pl.String)
         keys: Array = keys_of(tidy, self.texts)[numbers]
         return keys
+
+
+def loaded(
+    sheet: Sheet,
+    intake: Intake,
+    columns: Mapping[str, int],
+    types: Mapping[str, type[pl.DataType]],
+    from_app: bool = False,
+    *,
+    ragged: bool = False,
+) -> Rows:
+    """The columns under the given names, without the rows that are blank or repeat the header.
+
+    In a `ragged` table, a line may end after its first field.
+    """
+    footer = None if from_app else _footer(sheet, ragged)
+    found = sheet.load(
+        {at: types.get(name, pl.String) for name, at in columns.items()} | ({0: pl.String} if footer else {})
+    )
+    names = {name: sheet.header[at] for name, at in columns.items()}
+    frame = pl.DataFrame([found.get_column(str(at)).alias(name) for name, at in columns.items()])
+    index = np.arange(frame.height)
+    overflow = found.get_column(str(len(sheet.header)), default=None)
+    if len(unwanted := _without_values(frame, names)):
+        index = np.delete(index, unwanted)
+        frame = frame[index]
+    # The rows do not keep the file itself in memory.
+    rows = Rows(
+        replace(sheet, load=lambda _: pl.DataFrame(), sample=lambda _: []), intake, frame, names, index, from_app
+    )
+    if overflow is not None and overflow.count():
+        cause = "more fields than the header has names; text or a number that holds the separator needs quotation marks"
+        rows.reject((overflow.str.strip_chars() != "").fill_null(False).to_numpy()[index], cause)
+    if footer and len(index) and (found["0"][int(index[-1])] or "").strip() == sheet.last[0].strip():
+        rows.reject(index == index[-1], footer)
+    return rows
+
+
+def _footer(sheet: Sheet, ragged: bool) -> str | None:
+    """Why the last row is not one of the table's, if it is not."""
+    if sheet.last and _TOTAL.fullmatch(sheet.last[0]):
+        return "this row sums up the others; remove it"
+    if len(sheet.last) == 1 and len(sheet.header) > 1 and not ragged:
+        return "this line is cut short, or a note below the table"
+    return None
+
+
+def _without_values(frame: pl.DataFrame, names: Mapping[str, str]) -> pl.Series:
+    """Each column narrows down the rows in doubt, and the first usually leaves none."""
+    doubtful: pl.Series | None = None
+    nulls = frame.null_count().row(0) if frame.width else ()
+    if any(not count and kind != pl.String for count, kind in zip(nulls, frame.dtypes, strict=True)):
+        return pl.Series(dtype=pl.UInt32)
+    for at in np.argsort(nulls).tolist():
+        column = frame.to_series(at)
+        part = column if doubtful is None else column[doubtful]
+        blank = part.is_null()
+        if part.dtype == pl.String:
+            blank |= part.str.strip_chars(" \t\ufeff").is_in(["", names[column.name]])
+            blank |= part.str.starts_with("```") | part.str.starts_with("~~~")
+        doubtful = blank.arg_true() if doubtful is None else doubtful.filter(blank)
+        if not len(doubtful):
+            break
+    return pl.Series(dtype=pl.UInt32) if doubtful is None else doubtful
+
+
+def describe(sheet: Sheet, intake: Intake, roles: Mapping[str, int], levels: Container[int] = ()) -> None:
+    intake.columns |= {role: sheet.header[at] for role, at in roles.items()}
+    others = (name for at, name in enumerate(sheet.header) if name and at not in levels and at not in roles.values())
+    intake.unused_columns = list(dict.fromkeys([*intake.unused_columns, *others]))

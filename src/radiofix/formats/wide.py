@@ -11,11 +11,11 @@ from radiofix.formats.cells import radio_of_id
 from radiofix.formats.columns import OF_READINGS, column_named, listed, plain
 from radiofix.formats.intake import Intake
 from radiofix.formats.levels import MAY_BE_UNSIGNED, NOT_HEARD, audible, doubtful, in_dbm
-from radiofix.formats.loading import describe, loaded
 from radiofix.formats.options import IGNORE
+from radiofix.formats.roles import MAC, holds_addresses
 from radiofix.formats.sheets import Sheet
 from radiofix.formats.situating import situated
-from radiofix.formats.values import Rows
+from radiofix.formats.values import Rows, describe, loaded
 from radiofix.model.arrays import Array
 from radiofix.model.decoding import IMPOSSIBLE
 from radiofix.model.errors import InputError
@@ -24,14 +24,13 @@ from radiofix.model.records import OPTED_OUT
 from radiofix.model.scans import WEAKEST_DBM, Scans
 from radiofix.model.schema import MAX_TEXT_LENGTH
 
-_MAC = re.compile(r"(?i)(?<![0-9a-f])[0-9a-f]{2}([:-])(?:[0-9a-f]{2}\1){4}[0-9a-f]{2}(?![0-9a-f])")
 _SURELY = re.compile(r"(w?ap|mac|bssid|wifi|ble|beacon|rssi?|tx)\d+|[0-9a-f]{12}")
 _NEVER = re.compile(
     r"|unnamed\d*|(pos|coord)?zm?|alt.*|height.*|elev.*|temp(erature)?c?|noise.*|txpower|(gps|ref|true)?(lat|lon|lng).{0,6}"
     r"|.*(latitude|longitude).*"
     r"|(mag|acc|gyr|grav|rot|ori)[a-z]*[xyz]|yaw|pitch|roll|azimuth|angle|orientation|index|userid|sceneid|sampletimes"
 )
-_NAME_COLUMNS = "if each row is one reading, name its columns with --column id=NAME --column rssi=NAME"
+_NAME_COLUMNS = "if each row is one reading, name its columns with `column=id=NAME` and `column=rssi=NAME`"
 # No real level is the weakest of all in this share of a table's cells, or lies this far below the next.
 _FILLER_SHARE, _FILLER_GAP_DB, _FILLER_DBM = 0.2, 5, -100
 
@@ -50,20 +49,26 @@ def read_wide(sheet: Sheet, roles: dict[str, int], intake: Intake) -> Scans:
     ignored = {column_named(sheet.header, name) for role, name in intake.options.column if role == IGNORE}
     taken = ignored | {at for role, at in roles.items() if role not in ("id", "cell")}
     candidates = [at for at, name in enumerate(names) if at not in taken and not _NEVER.fullmatch(name)]
-    sure = {at for at in candidates if _SURELY.fullmatch(names[at]) or _MAC.search(sheet.header[at])}
+    sure = {at for at in candidates if _SURELY.fullmatch(names[at]) or MAC.search(sheet.header[at])}
     roles = {role: at for role, at in roles.items() if role not in OF_READINGS and role != "scan"}
     columns = roles | {str(at): at for at in candidates}
     rows = loaded(sheet, intake, columns, {str(at): pl.Float32 for at in sure})
+    if not len(rows) and roles:
+        return Scans.concatenate([])
     levels = {at: found for at in candidates if (found := _levels(rows, str(at), at in sure)) is not None}
     if sure and (others := [at for at in levels if at not in sure]):
         levels = {at: values for at, values in levels.items() if at in sure or _like_levels(values)}
         if named := listed([sheet.header[at] for at in others if at in levels]):
-            intake.remark(f"also read as transmitters: {named}; leave one out with --column ignore=NAME")
+            intake.remark(f"also read as transmitters: {named}; leave one out with `column=ignore=NAME`")
     unused = [at for at in candidates if at not in levels and rows.frame.get_column(str(at)).count()]
-    if (len(levels) < 2 and not sure and unused) or not levels or any(_holds_addresses(rows, at) for at in unused):
+
+    def lists_addresses(at: int) -> bool:
+        return len(set(sheet.sample(at))) > 1 and holds_addresses(sheet.sample(at))
+
+    if (len(levels) < 2 and not sure and unused) or not levels or any(map(lists_addresses, unused)):
         raise InputError(
             f"cannot tell which columns hold signal levels in dBm among {listed(sheet.header)}; {_NAME_COLUMNS}; "
-            "if the levels are positive, say what they are with --levels"
+            "if the levels are positive, say what they are with `levels=unsigned` or `levels=percent`"
         )
     describe(sheet, intake, roles, levels)
     return matrix_scans(rows, {str(at): values for at, values in levels.items()}, situated(rows))
@@ -71,7 +76,7 @@ def read_wide(sheet: Sheet, roles: dict[str, int], intake: Intake) -> Scans:
 
 def _refuse_long(sheet: Sheet, roles: dict[str, int], names: list[str]) -> None:
     if "id" in roles and names[roles["id"]] != "id":
-        raise InputError(f"no column gives the level of {sheet.header[roles['id']]}; name it with --column rssi=NAME")
+        raise InputError(f"no column gives the level of {sheet.header[roles['id']]}; name it with `column=rssi=NAME`")
     present = set(names)
     if present & {"rssi1", "rss1", "dbm1", "signal1"} and present & {"bssid1", "mac1", "cellid1", "id1", "ssid1"}:
         raise InputError("numbered pairs of id and level columns cannot be read; give each reading a row of its own")
@@ -80,11 +85,6 @@ def _refuse_long(sheet: Sheet, roles: dict[str, int], names: list[str]) -> None:
 def _like_levels(values: Array) -> bool:
     """A column that has fractions and is never unheard is more likely a coordinate."""
     return bool((values == values.round()).all() or not audible(values).all())
-
-
-def _holds_addresses(rows: Rows, at: int) -> bool:
-    values = rows.frame[str(at)].drop_nulls().head(20).cast(pl.String)
-    return sum(bool(_MAC.fullmatch(value.strip())) for value in set(values)) > 1
 
 
 def _levels(rows: Rows, column: str, sure: bool) -> Array | None:
@@ -141,8 +141,8 @@ def _key(rows: Rows, column: str, result: Array) -> int | None:
     name = rows.names[column]
     if len(name) > MAX_TEXT_LENGTH:
         raise InputError(f"the column name {name:.40}... is over {MAX_TEXT_LENGTH} characters long")
-    mac = _MAC.search(name)  # as in "rssi_00:00:5e:00:53:10" or "Larch (00:00:5e:00:53:10)"
-    if opted_out(_MAC.sub("", name).strip(" ()[]-_/|@:")):
+    mac = MAC.search(name)  # as in "rssi_00:00:5e:00:53:10" or "Larch (00:00:5e:00:53:10)"
+    if opted_out(MAC.sub("", name).strip(" ()[]-_/|@:")):
         return None
     named_ble = re.match(r"(?i)ble[\W_\d]", name) and not rows.intake.options.radio
     radio = Radio.BLE if named_ble else radio_of_id(name, rows.intake.options.radio)
@@ -164,5 +164,5 @@ def _filler(rssi_dbm: Array, rows: Rows, result: Array) -> float:
     # Cells really are heard this weakly.
     if not (apart and common if result["scanned"][0] & Radio.CELL.bit else apart or common):
         return np.nan
-    rows.intake.remark(f"the level {weakest:g} was taken to mean not heard; if it is real, add --not-heard 100")
+    rows.intake.remark(f"the level {weakest:g} was taken to mean not heard; if it is real, add `not_heard=100`")
     return weakest

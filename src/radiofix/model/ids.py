@@ -54,9 +54,13 @@ def text_key(text: str) -> int:
     return _key("text", text)
 
 
+OPTING_OUT = r"(?i)_nomap\s*$"  # for `re`, and for whole columns in Polars
+_opting_out = re.compile(OPTING_OUT).search
+
+
 def opted_out(network: str) -> bool:
     """Whether a network's name asks that it be left out of every map."""
-    return network.rstrip().lower().endswith("_nomap")
+    return _opting_out(network) is not None
 
 
 def _identify(radio: Radio, spelling: str) -> tuple[int, str]:

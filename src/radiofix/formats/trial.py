@@ -1,0 +1,47 @@
+"""A program that reads a Parquet file or a workbook from standard input, only to show that it can be read.
+
+A wrong length within such a file makes its parser end the process, or take all memory. So it is first tried here.
+The arguments are the kind of file, then the most bytes, rows and values that it may hold.
+"""
+
+import os
+import sys
+from contextlib import suppress
+
+_OWN_BYTES = 2**30  # for the interpreter, the libraries and their threads
+
+
+def _confine(limit_bytes: int) -> None:
+    os.environ["POLARS_MAX_THREADS"] = "2"
+    with suppress(ImportError, ValueError, OSError):  # Windows has no limits, and lower ones may be in force
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        resource.setrlimit(resource.RLIMIT_DATA, (_OWN_BYTES + 2 * limit_bytes,) * 2)
+
+
+def _parquet(data: bytes, max_rows: int, max_values: int) -> None:
+    import polars as pl
+
+    table = pl.scan_parquet(data)
+    height = table.select(pl.len()).collect().item()
+    if height <= max_rows and height * len(table.collect_schema()) <= max_values:  # if not, the reader refuses it
+        table.collect()
+
+
+def _workbook(data: bytes) -> None:
+    import fastexcel
+
+    book = fastexcel.read_excel(data)
+    with suppress(fastexcel.FastExcelError):  # which the reader puts into words
+        for name in book.sheet_names:
+            book.load_sheet(name, header_row=None, n_rows=1)
+
+
+if __name__ == "__main__":
+    max_bytes, max_rows, max_values = map(int, sys.argv[2:])
+    _confine(max_bytes)
+    if sys.argv[1] == "workbook":
+        _workbook(sys.stdin.buffer.read())
+    else:
+        _parquet(sys.stdin.buffer.read(), max_rows, max_values)
