@@ -12,6 +12,6 @@ REASONS = {
     "unknown_transmitters": "None of the transmitters heard is in the map.",
     "stale_readings": "The readings of the transmitters that the map knows are too old.",
     "too_few_transmitters": "Too few of the transmitters heard can be used. The addresses of one router count once.",
-    "outside_survey": "The map knows these transmitters, but no surveyed spot hears them like this.",
+    "outside_survey": "No surveyed spot hears the transmitters like this.",
     "ambiguous_site": "More than one site fits the scan, and none clearly best.",
 }

@@ -21,13 +21,15 @@ def with_cause(fix: Fix, query: Scans, sites: Iterable[Locate], options: Options
     guesses = _guesses(query, sites, options) if fix.reason in ("outside_survey", "ambiguous_site") else []
     if fix.reason == "outside_survey":
         known = len(explanation.used) + sum(each.reason != "unknown" for each in explanation.ignored)
-        cause += f" It knows {known} of the {len(query.readings)} that were heard."
+        cause += f" The map knows {known} of the {len(query.readings)} that were heard."
         if guesses and (novelty := guesses[0].rows["novelty"][0]) > 1:
-            cause += f" The scan's novelty is {min(novelty, 1e6):,.2f}, and the limit is 1."
+            cause += f" The mismatch scores {min(novelty, 1e6):,.2f}, where 1 is the limit."
         cause += (
             " Either it was taken beyond the survey, as outdoors or on another floor, or transmitters have changed."
             " If it was taken inside the site, survey that spot."
         )
+    elif fix.reason == "too_few_transmitters" and options.min_routers > 1:
+        cause += f" A fix needs {options.min_routers} routers or beacons that the survey heard together."
     elif guesses:
         cause += f" The candidates are {', '.join(str(each[0].site) for each in guesses)}. Name the site that you mean."
     candidates = tuple(replace(each[0], ignored=()) for each in guesses)

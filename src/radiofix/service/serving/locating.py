@@ -150,6 +150,9 @@ def _answer(
             when = now_us if time_us == NO_TIME else min(time_us, now_us), now_us
             site_id, query = site.site.id if site else None, (found.queries, at)
             reports.append(Report(caller, device, asset_id, *when, site_id, fixes[at], tracker, state, query))
+        if not asset_id and (fix := fixes[which[-1]]).status != "ok":  # for its owner to explain
+            query = found.queries, which[-1]
+            reports.append(Report(caller, device, None, now_us, now_us, None, fix, None, None, query))
     if request.explain:
         fixes = _explained(worker, caller, scans, request, fixes)
     return fixes, reports

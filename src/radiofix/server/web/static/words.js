@@ -61,7 +61,7 @@ export const ofFix = ({ position, radius_m, place_probability, source: code }) =
   Source: source(code),
   Place: position.place && `${position.place}${place_probability ? ` (${Math.round(place_probability * 100)}%)` : ""}`,
   Position: position.x_m != null && coordinates(position),
-  "Latitude, longitude": position.lat != null && degrees(position),
+  "Lat, lon": position.lat != null && degrees(position),
 });
 
 /** Each state of a transmitter: its tone, and what it means. */
