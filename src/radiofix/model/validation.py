@@ -22,6 +22,8 @@ _KINDS = {
     "datetime": "a time with its zone, such as 2026-03-04T09:15:02Z",
     "null": "null",
 }
+# What the patterns of names and labels forbid beside control characters, by a piece of the pattern.
+_ALSO_FORBIDDEN = {"/": "a slash", "x20": "start or end with a space", "(?!": "be . or .."}
 _BOUNDS = {">=": "at least", "<=": "at most", ">": "more than", "<": "less than"}
 
 
@@ -72,10 +74,10 @@ def _rule(cause: str) -> str:
             return "may not be empty"
         return f"must have {bound}{found[4]} {'characters' if found[1] == 'str' else 'items'}"
     if found := re.fullmatch(r"Expected `str` matching regex '(.*)'", cause):
-        if not found[1].startswith(r"^[^\\x00"):
+        if r"[^\\x00" not in found[1]:
             return "is not written in a form that is allowed"
-        rule = "may not hold control characters, such as tabs and line breaks"
-        return rule + ", nor a slash" * ("/" in found[1]) + ", nor start or end with a space" * ("x20" in found[1])
+        more = [words for sign, words in _ALSO_FORBIDDEN.items() if sign in found[1]]
+        return ", nor ".join(["may not hold control characters, such as tabs and line breaks", *more])
     if re.match(r"Invalid (RFC3339|epoch)|Expected `datetime` with", cause):
         return f"must be {_KINDS['datetime']}"
     if found := re.match(r"Expected `([^`]*)`", cause):

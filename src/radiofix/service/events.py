@@ -47,6 +47,8 @@ def may_see(caller: Caller, shares: Shares, about: Published) -> bool:
     if about.user_id is not None:
         own = about.user_id == caller.user_id and caller.device in (None, about.event.device)
         return own and "track" in caller.scopes
+    if caller.device not in (None, about.event.asset):
+        return False
     holders = (caller.user_id, None), (caller.user_id, caller.key_id)
     return "assets" in caller.scopes and any(about.device_id in shares.get(holder, ()) for holder in holders)
 

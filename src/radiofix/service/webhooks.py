@@ -83,7 +83,7 @@ def add_webhook(database: Database, caller: Caller, wanted: NewWebhook, networks
     with changing_access(database) as connection:
         if rows.count(connection, webhooks, user_id=caller.user_id) >= MAX_WEBHOOKS_A_USER:
             raise ConflictError(f"an account may have {MAX_WEBHOOKS_A_USER} webhooks")
-        key_id = None if caller.expires_us and "account" in caller.scopes else caller.key_id
+        key_id = None if caller.session else caller.key_id
         row = rows.add(
             connection, webhooks, user_id=caller.user_id, key_id=key_id, url=str(url), secret=secret,
             types=" ".join(wanted.types), failures=0, due_us=0,

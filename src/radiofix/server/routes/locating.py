@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Meta
 from msgspec.structs import replace
 
-from radiofix.model.accounts import Name, Page
+from radiofix.model.accounts import DeviceName, Name, Page
 from radiofix.model.decoding import Notes
 from radiofix.model.messages import FixList, ScanList, decode_scans
 from radiofix.model.options import Options
@@ -25,7 +25,7 @@ class _Own(msgspec.Struct):
     """The query's parameters beside those of `Options`."""
 
     site: Annotated[Name | None, Meta(description="Default: the site that fits best.")] = None
-    device: Annotated[Name | None, Meta(description="Stands for any device that the scans name.")] = None
+    device: Annotated[DeviceName | None, Meta(description="Stands for any device that the scans name.")] = None
     follow: Annotated[bool, Meta(description="Make the fix the device's latest position, and stream it.")] = False
     explain: Annotated[bool, Meta(description="Show what went into each fix.")] = False
 
