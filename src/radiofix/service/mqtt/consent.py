@@ -28,6 +28,8 @@ class Member(NamedTuple):
 
 
 def give(database: Database, caller: Caller, consent: MqttConsent) -> None:
+    if consent.publish or consent.accept_scans or consent.assets or consent.gateway_key:
+        caller.require_lasting("consent to MQTT")
     if consent.publish or consent.accept_scans:
         caller.require("track")
     if consent.accept_scans:
@@ -58,7 +60,7 @@ def members_of(connection: Connection) -> dict[str, Member]:
     gateways = holders_of(connection, [each.gateway_key for each in consents.values() if each.gateway_key])
     topics = {row.key_id: row.topic for row in rows.find(connection, families, families.c.topic.is_not(None))}
     members = {}
-    for user in rows.find(connection, users, id=list(consents)):
+    for user in rows.find(connection, users, id=list(consents), disabled=False):
         consent = consents[user.id]
         members[user.name] = Member(caller_of(user), consent, gateways.get(consent.gateway_key or 0), topics)
     return members

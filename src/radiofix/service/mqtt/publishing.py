@@ -23,6 +23,8 @@ from radiofix.store.server_tables import devices, events, latest_fixes, readers
 
 _POLL_S = 0.1
 _EVENTS_AT_ONCE = 1000
+# Home Assistant subscribes to an entity's topics some time after its discovery, and no position is retained for it.
+_REPEAT_AFTER_S = (2.0, 10.0, 30.0)
 
 
 class LeaseLostError(Exception):
@@ -30,7 +32,7 @@ class LeaseLostError(Exception):
 
 
 class _Presence(NamedTuple):
-    place: str
+    fix: Fix
     away_at_s: float
 
 
@@ -50,6 +52,7 @@ class Publisher:
         self._announced: set[str] = set()  # on this connection
         self._retained: set[str] = set()  # from before it
         self._present: dict[Subject, _Presence] = {}
+        self._repeats_s: dict[Subject, list[float]] = {}  # when each is next shown again
         self._repeat_places = True
 
     def found_retained(self, topic: str) -> None:
@@ -58,7 +61,7 @@ class Publisher:
         self._access = None
 
     def greet(self) -> None:
-        """Home Assistant has started, and knows no one's place."""
+        """Home Assistant has started, and knows no one's place or position."""
         self._repeat_places = True
 
     async def turn(self) -> None:
@@ -70,7 +73,11 @@ class Publisher:
             await self._publish(member, news)
         for subject in [each for each, presence in self._present.items() if presence.away_at_s <= monotonic()]:
             del self._present[subject]
-            await self._client.publish(subject.topic(self._broker, "place"), AWAY)
+            await self._show(subject)
+        for subject in [each for each, due_s in self._repeats_s.items() if due_s[0] <= monotonic()]:
+            if later_s := self._repeats_s.pop(subject)[1:]:
+                self._repeats_s[subject] = later_s
+            await self._show(subject)
         await asyncio.sleep(0 if found.more else _POLL_S)
 
     def _read(self, review: bool) -> _Turn:
@@ -103,7 +110,7 @@ class Publisher:
         return _Turn(news, subjects, more)
 
     def _subjects(self, connection: Connection) -> Iterator[tuple[Subject, _Presence | None]]:
-        """Each with its place, unless it is away."""
+        """Each with its fix, unless it is away."""
         seen = sa.select(devices.c.name, latest_fixes.c.fix, latest_fixes.c.time_us).outerjoin(latest_fixes)
         for user, (caller, consent, _, _) in self.members.items():
             shared = sa.select(readers.c.device_id).filter_by(user_id=caller.user_id, key_id=None)
@@ -114,7 +121,7 @@ class Publisher:
                 for name, fix, time_us in connection.execute(seen.where(which)) if allowed else ():
                     left_s, presence = consent.away_s - (rows.now_us() - (time_us or 0)) / 1e6, None
                     if left_s > 0:
-                        presence = _Presence(place_of(msgspec.json.decode(fix, type=Fix)), monotonic() + left_s)
+                        presence = _Presence(msgspec.json.decode(fix, type=Fix), monotonic() + left_s)
                     yield Subject(user, kind, name), presence
 
     async def _review(self, subjects: dict[Subject, _Presence | None], repeat_places: bool) -> None:
@@ -124,10 +131,11 @@ class Publisher:
             self._retained.discard(topic)
             await self._client.publish(topic, b"", qos=1, retain=True)
         self._present = {each: presence for each, presence in self._present.items() if each in subjects}
+        self._repeats_s = {each: due_s for each, due_s in self._repeats_s.items() if each in subjects}
         for subject, stored in subjects.items() if repeat_places else ():
             if presence := self._present.get(subject) or stored:
                 self._present[subject] = presence
-            await self._client.publish(subject.topic(self._broker, "place"), presence.place if presence else AWAY)
+            await self._show(subject)
 
     async def _publish(self, member: Member, news: Published) -> None:
         event, broker, send = news.event, self._broker, self._client.publish
@@ -136,13 +144,20 @@ class Publisher:
             frame = find3.classified_of(event).frame(family)
             await send(f"{family}/location/{level_of(subject.name)}", msgspec.json.encode(frame))
         elif event.type == "fix" and event.fix:
-            place, attributes = place_of(event.fix), attributes_of(event.fix)
+            self._present[subject] = _Presence(event.fix, monotonic() + member.consent.away_s)
+            await send(subject.topic(broker, "fix"), msgspec.json.encode(event))
+            await self._show(subject)
+
+    async def _show(self, subject: Subject) -> None:
+        """All that Home Assistant needs of one subject."""
+        broker, send, presence = self._broker, self._client.publish, self._present.get(subject)
+        if presence:
+            attributes = attributes_of(presence.fix)
             for component in (SENSOR, TRACKER) if attributes else (SENSOR,):
                 if (topic := subject.discovery_topic(broker, component)) not in self._announced:
                     self._announced.add(topic)
+                    self._repeats_s[subject] = [monotonic() + after_s for after_s in _REPEAT_AFTER_S]
                     await send(topic, msgspec.json.encode(subject.discovery(broker, component)), qos=1, retain=True)
-            self._present[subject] = _Presence(place, monotonic() + member.consent.away_s)
-            await send(subject.topic(broker, "fix"), msgspec.json.encode(event))
             if attributes:
                 await send(subject.topic(broker, "attributes"), msgspec.json.encode(attributes))
-            await send(subject.topic(broker, "place"), place)
+        await send(subject.topic(broker, "place"), place_of(presence.fix) if presence else AWAY)
