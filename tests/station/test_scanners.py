@@ -190,14 +190,15 @@ def test_a_survey_takes_nothing_that_was_heard_before_it_began(programs):
 
 
 def test_bluetooth_keeps_beacons_and_leaves_passers_by(programs, monkeypatch):
-    def advertised(mac, makers, services):
-        return BLEDevice(mac, None, None), bleak.AdvertisementData(None, makers, services, [], None, -71, ())
+    def advertised(mac, makers, services, rssi=-71):
+        return BLEDevice(mac, None, None), bleak.AdvertisementData(None, makers, services, [], None, rssi, ())
 
     async def discover(timeout, *, return_adv):
         return {
             A: advertised(A.upper(), {0x4C: b"\x02\x15" + bytes(21)}, {}),
             B: advertised(B, {}, {bleak.uuids.normalize_uuid_16(0xFEAA): b"\0"}),
             C: advertised(C, {0x4C: b"\x10\x05"}, {}),
+            "no level": advertised("00:00:5e:00:53:7f", {0x4C: b"\x02\x15"}, {}, -127),
         }
 
     monkeypatch.setattr(bleak.BleakScanner, "discover", discover)

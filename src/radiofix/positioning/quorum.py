@@ -20,7 +20,7 @@ _MOST_COMPARED = 24
 
 def short_of_routers(
     field: Field, routers: Array, queries: Observations, spots: Array, nearest: Array, wanted: int,
-    tile: Tile | None = None, scans: Scans | None = None, sources: Array | None = None,
+    tile: Tile, scans: Scans, sources: Array,
 ) -> Array:  # fmt: skip
     """Which queries have too few that the map expects at their best match, or no two that are shown to be apart.
 
@@ -33,8 +33,6 @@ def short_of_routers(
     offsets, counted = _expected(
         field.postings, field.group, field.row, field.rows, routers, *queries[:2], nearest, most
     )
-    if tile is None or scans is None or sources is None:
-        return np.array(np.diff(offsets) < wanted)
     levels = derived(tile, "levels", lambda: Levels.of(tile.survey))
     heard = scans.readings["key"][sources[counted]]
     too_few: Array = (offsets[1:] - offsets[:-1] < wanted) | of_one_box(levels, offsets, heard, scans.texts)
