@@ -99,3 +99,8 @@ def fingerprint(family, scan, **more):
     """FIND3's."""
     levels = {each["id"]: round(each["rssi_dbm"]) for each in scan["wifi"]}
     return {"f": family, "d": "phone1", "t": TIME_MS, "s": {"wifi": levels}, **more}
+
+
+def unread(server):
+    """As the Activity page lists it."""
+    return server.client("adam").get("/api/v1/activity").json()["unread"]

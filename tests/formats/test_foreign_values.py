@@ -26,7 +26,7 @@ SIGHTINGS = st.fixed_dictionaries(
 def test_a_well_formed_list_reads_as_it_would_entry_by_entry(entries):
     """An entry that is no object sends its list down the slow path."""
     slow = ichnaea.query({"wifiAccessPoints": [*entries, None]}, notes := Notes())
-    assert ichnaea.query_of(json.dumps({"wifiAccessPoints": entries}).encode()) == slow
+    assert ichnaea.query_of(json.dumps({"wifiAccessPoints": entries}).encode(), Notes()) == slow
     assert ichnaea.query({"wifiAccessPoints": entries}, fast := Notes()) == slow
     assert fast + Notes([IMPOSSIBLE]) == notes
     from_records([slow.scan])

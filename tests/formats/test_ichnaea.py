@@ -88,6 +88,13 @@ def test_a_query_may_be_empty_or_name_a_cell_by_its_area_alone():
     assert (query.scan.cell[0].rssi_dbm, query.area_fallback) == (-95, False)
 
 
+def test_octets_may_lack_their_leading_zero_and_minus_127_is_no_level():
+    (scan,), _ = submit(
+        {"position": FIX, "wifiAccessPoints": [AP | {"macAddress": "0:0:5e:0:53:a"}, AP | {"signalStrength": -127}]}
+    )
+    assert scan.wifi == [Reading("00:00:5e:00:53:0a", -58)]
+
+
 def test_an_ssid_that_is_not_unicode_keeps_its_reading():
     for ssid in (b"\xff", rb"\ud800"):
         body = loads(b'{"wifiAccessPoints":[{"macAddress":"00005e005310","signalStrength":-5e1,"ssid":"%s"}]}' % ssid)

@@ -4,7 +4,7 @@ import json
 import time
 
 import pytest
-from foreign import as_firmware, fingerprint
+from foreign import as_firmware, fingerprint, unread
 from serving import SITE, events, eventually, in_thread, office
 from support import run_in_process
 from websockets.exceptions import ConnectionClosed, InvalidStatus
@@ -182,3 +182,19 @@ def test_guessing_names_is_slow_and_locks_no_device_out(sqlite_server):
     assert client.get(f"/api/v1/devices/{family}").json()["success"]
     assert 429 in [client.get(f"/api/v1/devices/wrong{number}").status_code for number in range(40)]
     assert client.get(f"/api/v1/devices/{family}").json()["success"]
+
+
+def test_any_page_may_read_the_replies(sqlite_server, scans):
+    family, page = family_of(sqlite_server)["name"], sqlite_server.client()
+    page.headers["Origin"] = "https://dashboard.example"
+    for response in (
+        page.options("/classify"),
+        page.post("/classify", json=fingerprint(family, scans[0])),
+        page.post("/data", json=fingerprint("wrong", scans[0])),
+        page.get(f"/api/v1/location/{family}/phone1"),
+        page.options(f"/api/v1/locations/{family}"),
+        page.get("/now"),
+    ):
+        assert (response.status_code, response.headers["Access-Control-Allow-Origin"]) == (200, "*")
+    assert "Access-Control-Allow-Origin" not in page.get("/api/v1/me").headers
+    eventually(lambda: unread(sqlite_server) == {"FIND3: messages with an unknown name or key": 1})

@@ -5,12 +5,14 @@ from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import pytest
-from foreign import TAG, TOWN, access_points, error_m, gateway_key, towers, town, town_server
+from foreign import TAG, TOWN, access_points, error_m, gateway_key, towers, town, town_server, unread
 from serving import as_json, events, eventually, in_thread
 
 from radiofix.evaluation import simulator
+from radiofix.formats import fleets as formats
 from radiofix.service import Database
 from radiofix.service.protocols import fleets
+from radiofix.service.protocols.receivers import HELD_S
 from radiofix.service.surveying import Upload, import_surveys, survey_batches
 
 REPORTS = "/api/v1/tag-reports"
@@ -53,7 +55,7 @@ def forwarded(scan, name="van", fix_age_s=0, **more):
     times = {"deviceTime": now, "fixTime": now - timedelta(seconds=fix_age_s)}
     position = {name: each.isoformat(timespec="milliseconds") for name, each in times.items()}
     position |= {"latitude": scan["position"]["lat"], "longitude": scan["position"]["lon"], "accuracy": 0.0}
-    position |= {"valid": True, "outdated": False, "speed": 29.2, "course": 0.0, "attributes": {"hdop": 0.9}}
+    position |= {"valid": True, "speed": 29.2, "course": 0.0, "attributes": {"hdop": 0.9}}
     position["network"] = {"radioType": "gsm", "considerIp": False, "wifiAccessPoints": access_points(scan)}
     return {"position": position | more, "device": {"id": 3, "name": name, "uniqueId": "350000000000003"}}
 
@@ -88,7 +90,7 @@ def test_traccar_teaches_only_with_fresh_satellite_fixes(outdoors):
         forwarded(drive[0]),
         forwarded(drive[0]),
         forwarded(drive[2], valid=False),
-        forwarded(drive[3], outdated=True),
+        forwarded(drive[3], fix_age_s=5, speed=0),
         forwarded(drive[4], attributes={"approximate": True}),
         forwarded(drive[5], attributes={"hdop": 20}),
         forwarded(drive[6], fix_age_s=25),
@@ -99,7 +101,74 @@ def test_traccar_teaches_only_with_fresh_satellite_fixes(outdoors):
     assert traccar.post("/traccar", json={"event": {}}).status_code == 400
     eventually(lambda: submissions(outdoors)["reports"] == 7)
     counts = submissions(outdoors)
-    assert (counts["added"], counts["skipped"][fleets.POOR_FIX], counts["skipped"][fleets.STANDING]) == (1, 4, 1)
+    assert (counts["added"], counts["skipped"][fleets.POOR_FIX], counts["skipped"][fleets.STANDING]) == (1, 5, 1)
+
+
+def test_traccars_copy_of_the_last_fix_is_no_fix(outdoors):
+    drive, traccar = town()[1], outdoors.client(key=gateway_key(outdoors, sites=[TOWN]).secret)
+    stream, first = outdoors.stream(outdoors.key("ursula")), forwarded(drive[0], network=None)
+    later = datetime.fromisoformat(first["position"]["fixTime"]) + timedelta(seconds=1)
+    copy = first["position"] | {"deviceTime": later.isoformat(), "network": forwarded(drive[1])["position"]["network"]}
+    for message in (first, first | {"position": copy}):
+        traccar.post("/traccar", json=message).raise_for_status()
+    assert [each["fix"]["source"] for each in events(stream, 2)] == ["gnss", "wifi"]
+    assert eventually(lambda: submissions(outdoors)["skipped"]) == {fleets.POOR_FIX: 1}
+
+
+@pytest.mark.parametrize("weeks", [-1024, 1024, -800, 50])
+def test_a_wrong_date_does_not_stop_a_vehicle(outdoors, weeks):
+    van, stream = outdoors.client(key=gateway_key(outdoors).secret), outdoors.stream(outdoors.key("ursula"))
+    start_s = int(time.time()) - 600
+    for lat, time_s in ((12.5, start_s), (12.51, start_s + 300 + weeks * 7 * 86_400), (12.52, None)):
+        fields = {"id": "van", "lat": lat, "lon": 45, "accuracy": 5, "timestamp": time_s}
+        van.get("/osmand", params=fields).raise_for_status()
+    _, moved, _ = events(stream, 3)
+    assert moved["fix"]["position"]["lat"] > 12.505
+    dated_s = datetime.fromisoformat(moved["time"]).timestamp()
+    assert dated_s == start_s + 300 if weeks % 1024 == 0 else dated_s >= start_s + 600
+
+
+def test_hdop_is_in_metres_only_from_the_osmand_app():
+    def accuracy_m(timestamp, hdop):
+        fields = {"id": "van", "lat": "12.5", "lon": "45", "timestamp": timestamp, "hdop": hdop}
+        return formats.osmand({name: [value] for name, value in fields.items()}).gnss.accuracy_m
+
+    assert accuracy_m("1760000000250", "8.0") == 8
+    assert (accuracy_m("1760000000", "8.0"), accuracy_m("1760000000250", "0.8")) == (40, 4)
+    through_traccar = {"protocol": "osmand", "attributes": {"hdop": 8.0}, "fixTime": "2026-03-04T09:15:02.250+00:00"}
+    assert formats.traccar(forwarded(town()[1][0], **through_traccar)).gnss.accuracy_m == 8
+
+
+def test_what_trackers_send_in_vain_is_counted(outdoors):
+    tracker = outdoors.client(key=gateway_key(outdoors).secret)
+    tracker.get("/osmand", params={"id": "van", "latitude": 12.5, "wifi": "Larch,-60"}).raise_for_status()
+    tracker.post("/traccar", json=forwarded(town()[1][0], "someone's phone")).raise_for_status()
+    expected = (fleets.EMPTY, fleets.NOT_ENROLLED, "readings without a valid address")
+    eventually(lambda: unread(outdoors) == {f"Trackers: {what}": 1 for what in expected})
+
+
+def test_one_receiver_is_enough_to_keep_a_tag_in_its_room(outdoors):
+    rng, rooms = np.random.default_rng(0), ("dock", "store", "office")
+    survey = [
+        {
+            "position": {"place": room},
+            "ble": [{"id": e, "rssi_dbm": rng.normal(-80 + 30 * (e == room), 3)} for e in rooms],
+        }
+        for room in rooms * 20
+    ]
+    outdoors.client("ines").post("/api/v1/sites/depot/scans", json={"scans": survey}).raise_for_status()
+    gateway, stream = outdoors.client(key=gateway_key(outdoors).secret), outdoors.stream(outdoors.key("ursula"))
+
+    def heard():
+        gateway.post(REPORTS, json={"reports": [{"receiver": "store", "id": TAG, "rssi_dbm": -50}]}).raise_for_status()
+        return latest(outdoors, "cart")
+
+    first = datetime.fromisoformat(eventually(heard)["time"])
+    # By then the other receivers count as silent, and not as slow.
+    eventually(lambda: datetime.fromisoformat(heard()["time"]) > first + timedelta(seconds=HELD_S + 1))
+    assert events(stream, 1)[0]["fix"]["position"]["place"] == heard()["fix"]["position"]["place"] == "store"
+    alone = {"ble": [{"id": "store", "rssi_dbm": -50}], "partial": True}
+    assert gateway.post("/api/v1/locate", json=alone).json()["reason"] == "too_few_transmitters"
 
 
 def test_whose_positions_a_key_may_report(outdoors):

@@ -7,7 +7,7 @@ import re
 import googlemaps
 import numpy as np
 import pytest
-from foreign import LTE, NR, TOWN, access_points, as_firmware, error_m, towers, town, town_server
+from foreign import LTE, NR, TOWN, access_points, as_firmware, error_m, gateway_key, towers, town, town_server, unread
 from serving import SITE, eventually
 
 from radiofix.model.ids import IDENTIFY, Radio, text_key
@@ -86,6 +86,37 @@ def test_microg(server, scan):
     assert (answer.pop("fallback"), answer["accuracy"]) == ("lacf", 50_000)
     assert near(scan, answer, 400)
     assert server.ask.post(LOCATE, json={"fallbacks": {"lacf": False}, "cellTowers": stranger}).status_code == 404
+
+
+@pytest.mark.parametrize("age_ms", [61_000, 7_200_000, 3 * 10**9])
+def test_an_old_scan_is_answered_but_not_learnt_from(server, scan, age_ms, monkeypatch):
+    monkeypatch.setattr(server.app.worker.traffic, "add", (observed := []).append)
+    for name, entries in (("wifiAccessPoints", access_points), ("cellTowers", towers)):
+        old = server.ask.post(LOCATE, json={name: entries(scan, age=age_ms)}).json()
+        assert not observed
+        assert old == server.ask.post(LOCATE, json={name: entries(scan, age=2000)}).json() and near(scan, old, 400)
+        assert observed.pop()
+    fresh_stranger = {"macAddress": "00:00:5e:00:53:10", "signalStrength": -50, "age": 0}
+    body = {"wifiAccessPoints": [fresh_stranger, *access_points(scan, age=age_ms)]}
+    assert near(scan, server.ask.post(LOCATE, json=body).json()) and not observed
+
+
+def test_a_gateway_keys_device_is_not_followed(server, scan):
+    van = server.client(key=gateway_key(server, device="van").secret)
+    assert near(scan, van.post(LOCATE, json={"wifiAccessPoints": access_points(scan, age=600_000)}).json())
+    server.app.worker.journal.write_fixes()
+    assert not any(each["latest"] for each in server.client("ursula").get("/api/v1/me/assets").json()["items"])
+
+
+def test_addresses_without_levels_are_answered_with_a_wide_radius(server):
+    for scan in town()[1][::4]:
+        bare = [{"macAddress": each["id"]} for each in scan["wifi"]]
+        answer = server.ask.post(LOCATE, json={"wifiAccessPoints": bare}).json()
+        assert near(scan, answer, answer["accuracy"]) and answer["accuracy"] >= 100
+        mostly_measured = server.ask.post(LOCATE, json={"wifiAccessPoints": [bare[0], *access_points(scan)[1:]]}).json()
+        assert near(scan, mostly_measured) and mostly_measured["accuracy"] < 100
+    assert server.ask.post(LOCATE, json={"wifiAccessPoints": bare[:1]}).status_code == 404
+    eventually(lambda: unread(server).get("Geolocate: readings without a level"))
 
 
 def test_firefox(server, scan):

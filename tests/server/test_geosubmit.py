@@ -1,6 +1,8 @@
 import gzip
 import json
 import random
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -10,6 +12,7 @@ from support import run_in_process
 
 from radiofix.formats import ichnaea, quality
 from radiofix.service import Database
+from radiofix.service.protocols import submitting
 from radiofix.service.protocols.submitting import BAD_REQUESTS, FIRST_SITE
 from radiofix.service.surveying import survey_batches
 
@@ -136,3 +139,24 @@ def test_a_key_submits_only_to_its_one_geographic_site(outdoors):
     assert not refusal("ines", sites=[SITE, "village"])
     assert "town, village" in refusal("ines")
     assert (len(stored(outdoors, TOWN)), len(stored(outdoors, "village"))) == (len(town()[0]) + 1, 1)
+
+
+def test_simultaneous_first_submissions_all_arrive(server, monkeypatch):
+    """Each finds no site before any has made it, and the first then fills it."""
+    phone, survey = server.client(key=server.key("ines")), town()[0]
+    monkeypatch.setattr(submitting, "named_site", lambda *_: None)
+    with ThreadPoolExecutor(4) as pool:
+        answers = pool.map(lambda scan: phone.post(SUBMIT, json={"items": [report(scan)]}), survey[:8])
+        assert [each.status_code for each in answers] == [200] * 8
+    assert len(stored(server)) == 8
+
+
+def test_reports_from_home_do_not_make_its_own_site_ambiguous(server, scans):
+    phone, at_home = server.client(key=server.key("ines")), {"position": {"lat": 12.5, "lon": 45.25}, "cell": []}
+    items = [report(scan | at_home, time.time() * 1000 - 1024 * 7 * 86_400_000) for scan in scans[::4]]
+    phone.post(SUBMIT, json={"items": items}).raise_for_status()
+    ursula, body = server.client("ursula"), {"wifiAccessPoints": access_points(scans[0])}
+    eventually(lambda: ursula.post("/v1/geolocate", json=body).is_success)
+    fixes = [ursula.post("/api/v1/locate", json=scan).json() for scan in scans[::4]]
+    assert {each.get("site") for each in fixes} == {SITE}
+    assert all(time.time() - each.time.timestamp() < 2 * 86_400 for each in stored(server))  # despite the rollover

@@ -1,5 +1,6 @@
 """Against a real mosquitto of each test's own, on loopback and with a password."""
 
+import asyncio
 import getpass
 import json
 import os
@@ -12,11 +13,13 @@ from contextlib import ExitStack, contextmanager
 import jinja2
 import paho.mqtt.client as paho
 import pytest
-from foreign import TAG, error_m, fingerprint, gateway_key, town, town_server
+from foreign import TAG, access_points, error_m, fingerprint, gateway_key, town, town_server, unread
 from serving import DEADLINE_S, SITE, eventually, in_thread, populate
 
 from radiofix.model.errors import InputError
+from radiofix.service.mqtt import publishing
 from radiofix.service.mqtt.broker import Broker
+from radiofix.service.mqtt.receiving import NO_CONSENT
 
 MQTT, FOLLOW = "/api/v1/me/mqtt", "/api/v1/locate?follow=true&device="
 PHONE, PASSWORD = "radiofix/ursula/devices/phone", "p@ss/word"
@@ -105,7 +108,8 @@ def scan_until(watcher, topic, scan, answer):
     return eventually(answered)[0]
 
 
-def test_home_assistant_discovers_a_consenting_users_devices(mosquitto, tmp_path, scans):
+def test_home_assistant_discovers_a_consenting_users_devices(mosquitto, tmp_path, scans, monkeypatch):
+    monkeypatch.setattr(publishing, "_REPEAT_AFTER_S", (DEADLINE_S,))  # each message below is then sent once
     with town_server(str(tmp_path / "radiofix.db"), broker=mosquitto.broker) as server, mosquitto.watching() as watcher:
         ursula, outside = server.client("ursula"), {"wifi": town()[1][10]["wifi"]}
         assert ursula.get(MQTT).json().items() >= {"publish": False, "topic": "radiofix/ursula"}.items()
@@ -136,6 +140,53 @@ def test_home_assistant_discovers_a_consenting_users_devices(mosquitto, tmp_path
         server.client("umar").post(FOLLOW + "a%2Bb%23", json=scans[0]).raise_for_status()
         watcher.until("radiofix/umar/devices/a%2Bb%23/fix")
         assert len(watcher.texts(f"{PHONE}/fix")) == 2
+
+
+def test_home_assistant_gets_the_position_when_it_subscribes_late_or_restarts(mosquitto, tmp_path, monkeypatch):
+    monkeypatch.setattr(publishing, "_REPEAT_AFTER_S", (0.5,))
+    populate(location := str(tmp_path / "radiofix.db"))
+    with mosquitto.watching() as watcher:
+        with in_thread(location, broker=mosquitto.broker) as server:
+            consent(server, publish=True)
+            fix = {"gnss": {"lat": 12.5, "lon": 45.25, "accuracy_m": 5}}
+            server.client("ursula").post(FOLLOW + "phone", json=fix).raise_for_status()
+            first, repeated = (watcher.until(f"{PHONE}/attributes") for _ in range(2))
+            watcher.publish("homeassistant/status", "online")
+            assert first == repeated == watcher.until(f"{PHONE}/attributes") and json.loads(first)["latitude"] == 12.5
+        watcher.until("radiofix/status", "offline")
+        with in_thread(location, broker=mosquitto.broker):
+            assert watcher.until(f"{PHONE}/attributes") == first
+
+
+def test_it_connects_where_the_default_loop_cannot_watch_a_socket(mosquitto, tmp_path, monkeypatch):
+    class LikeWindows(asyncio.SelectorEventLoop):
+        def add_reader(self, *_):
+            raise NotImplementedError
+
+        add_writer = add_reader
+
+    monkeypatch.setattr(asyncio.events, "new_event_loop", LikeWindows)
+    populate(location := str(tmp_path / "radiofix.db"))
+    with in_thread(location, broker=mosquitto.broker) as server:
+        consent(server, publish=True)
+        assert server.client("ursula").get(MQTT).json()["broker"] == "connected"
+
+
+def test_other_makers_names_are_read_and_the_rest_is_counted(mosquitto, tmp_path, scans):
+    populate(location := str(tmp_path / "radiofix.db"))
+    with in_thread(location, broker=mosquitto.broker) as server, mosquitto.watching() as watcher:
+        consent(server, publish=True, accept_scans=True)
+        scan_until(watcher, "radiofix/ursula/devices/probe/scan", scans[0], "radiofix/ursula/devices/probe/fix")
+        theirs = [{"BSSID": each["id"], "rssi": each["rssi_dbm"]} for each in scans[0]["wifi"]]
+        for body in ({"wifi": theirs}, {"wifiAccessPoints": access_points(scans[0])}):
+            watcher.publish(f"{PHONE}/scan", json.dumps(body))
+            assert json.loads(watcher.until(f"{PHONE}/fix"))["fix"]["position"]["place"] == "lab"
+        watcher.publish(f"{PHONE}/scan", json.dumps({"wifi": theirs, "secret": 1}))
+        assert watcher.until(f"{PHONE}/error") == "left out values of the unknown field 'secret': 1"
+        watcher.publish(f"{PHONE}/scan", "{")
+        watcher.publish("radiofix/umar/devices/phone/scan", "{}")
+        expected = ("values of unknown fields", "messages that could not be read", NO_CONSENT)
+        eventually(lambda: set(unread(server)) == {f"MQTT: {what}" for what in expected})
 
 
 def test_two_servers_handle_each_scan_once_and_take_over(mosquitto, database_location, scans):

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct
 
-from radiofix.formats.loose import mapping, moment, number, text
+from radiofix.formats.loose import FAINTEST_DBM, mapping, moment, number, text
 from radiofix.model.decoding import IMPOSSIBLE, Notes
 from radiofix.model.errors import InputError
 from radiofix.model.scans import WEAKEST_DBM
@@ -83,7 +83,7 @@ def fingerprint(value: Any, notes: Notes) -> Fingerprint:
         heard = [
             Reading(name, rssi_dbm)
             for id_, level in islice(levels.items(), MAX_READINGS if radio else 0)
-            if (rssi_dbm := number(level, WEAKEST_DBM, -1)) and (name := text(id_))
+            if (rssi_dbm := number(level, WEAKEST_DBM if radio == "cell" else FAINTEST_DBM, -1)) and (name := text(id_))
         ]
         if len(heard) < len(levels):
             notes[IMPOSSIBLE if radio else OTHER_SENSORS] += len(levels) - len(heard)

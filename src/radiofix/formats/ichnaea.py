@@ -13,7 +13,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from radiofix.formats.cells import NO_IDENTITY, TECHNOLOGIES, Cell, dbm_of_asu
-from radiofix.formats.loose import loads, mapping, moment, number, text
+from radiofix.formats.loose import FAINTEST_DBM, loads, mapping, moment, number, text
 from radiofix.formats.quality import MAX_GAP_S, MAX_TRAVEL_M, POOR_FIX, STALE_FIX, WORST_FIX_M
 from radiofix.model.decoding import IMPOSSIBLE, Notes
 from radiofix.model.errors import InputError
@@ -41,7 +41,7 @@ PLACEHOLDER_MACS = ("00:00:00:00:00:00", "ff:ff:ff:ff:ff:ff", "01:00:5e:90:10:00
 _ASSUMED_DBM = {"wifi": -80.0, "ble": -85.0, "cell": -95.0}
 # Traccar negates a tracker's level of 0 to 31. No cell is heard this loudly.
 _LOUDEST_CELL_DBM = -32.0
-_MAX_AGE_MS = 3_600_000.0
+_MAX_AGE_MS, _UNKNOWN_AGE_MS = 3_600_000.0, 2**31 - 1
 _LONGEST_MAC = 31
 
 
@@ -77,32 +77,40 @@ class Query(NamedTuple):
     scan: Scan
     areas: list[Cell]  # every cell whose area is known, even if its own number is not
     area_fallback: bool  # whether the caller takes an answer from the area alone
-    measured: bool  # false if some level had to be assumed
+    measured: bool  # false if some reading came without a level
+    assumed: tuple[str, ...]  # those of Wi-Fi and Bluetooth whose levels are mostly made up
 
 
-def query_of(body: bytes) -> Query:
+def query_of(body: bytes, notes: Notes) -> Query:
     try:
         value = _REQUEST.decode(body)
     except (ValueError, RecursionError):
         value = loads(body)
-    return query(value, Notes())
+    return query(value, notes)
 
 
 def query(body: Any, notes: Notes) -> Query:
     """A geolocate request. Clients leave out what they did not scan, so an empty list is taken the same way."""
     if not isinstance(body, dict):
         raise InputError("the body must be a JSON object")
-    wifi = _addressed(body, "wifi", notes, _ASSUMED_DBM["wifi"])
-    ble = _addressed(body, "ble", notes, _ASSUMED_DBM["ble"]) if LISTS["ble"] in body else None
+    before, lists, assumed = notes[NO_LEVEL], dict[str, Any](), []
+    for radio in ("wifi", "ble"):
+        counted = notes[NO_LEVEL]
+        lists[radio] = readings = _addressed(body, radio, notes, _ASSUMED_DBM[radio]) or None
+        if readings and (lacking := notes[NO_LEVEL] - counted):
+            if 2 * lacking < len(readings):  # the measured ones say more without them
+                lists |= {radio: _addressed(body, radio, Notes()), "partial": True}
+            else:
+                assumed.append(radio)
     if not body.get(LISTS["cell"]):
-        return Query(Scan(wifi=wifi or None, ble=ble or None), [], False, NO_LEVEL not in notes)
+        return Query(Scan(**lists), [], False, notes[NO_LEVEL] == before, tuple(assumed))
     found = list(_cells(body, notes, _ASSUMED_DBM["cell"]))
     heard = [reading for _, reading in found if reading]
     # Several clients name only the serving cell, and absence then says nothing.
-    partial = len(heard) == 1 and not wifi and not ble
-    scan = Scan(wifi=wifi or None, cell=heard or None, ble=ble or None, partial=partial)
+    lists.setdefault("partial", len(heard) == 1 and not lists["wifi"] and not lists["ble"])
     area_fallback = str(mapping(body.get("fallbacks")).get("lacf")).lower() not in ("false", "0")
-    return Query(scan, [cell for cell, _ in found], area_fallback, NO_LEVEL not in notes)
+    areas = [cell for cell, _ in found]
+    return Query(Scan(cell=heard or None, **lists), areas, area_fallback, notes[NO_LEVEL] == before, tuple(assumed))
 
 
 def submission(body: Any, notes: Notes) -> Scans:
@@ -169,6 +177,8 @@ def _entries(body: dict[str, Any], radio: str, notes: Notes) -> list[dict[str, A
 
 @lru_cache(1 << 16)
 def _address(spelling: str) -> str | None:
+    if spelling.count(":") == 5:  # printed with %x, an octet loses its leading zero
+        spelling = "".join(octet and octet.zfill(2) for octet in spelling.strip().split(":"))
     digits = spelling.lower().translate(_SEPARATORS)
     mac = bytes.fromhex(digits).hex(":") if _MAC.fullmatch(digits) else None
     return None if mac in PLACEHOLDER_MACS else mac
@@ -202,7 +212,7 @@ def _addressed(body: dict[str, Any], radio: str, notes: Notes, assumed_dbm: floa
     readings = []
     for each in _sightings(body, radio, notes):
         mac, rssi_dbm, age_ms, mhz, ssid = _address(each.mac), each.rssi_dbm, each.age_ms, each.mhz, each.ssid
-        if rssi_dbm is None or not WEAKEST_DBM <= rssi_dbm <= -1.0:
+        if rssi_dbm is None or not FAINTEST_DBM <= rssi_dbm <= -1.0:
             rssi_dbm = _assumed(assumed_dbm, notes)
         if not mac or not rssi_dbm:
             notes[IMPOSSIBLE if mac else NO_ADDRESS] += 1
@@ -264,6 +274,6 @@ def _age_s(entry: dict[str, Any]) -> float | None:
 
 def _seconds(age_ms: float | None) -> float | None:
     """Ages beyond an hour are held there, so that they count as stale and not as unknown."""
-    if age_ms is None or not -1e12 <= age_ms < 2**31 - 1:
+    if age_ms is None or age_ms == _UNKNOWN_AGE_MS or not -1e12 <= age_ms <= 1e13:
         return None
     return (age_ms if -_MAX_AGE_MS <= age_ms <= _MAX_AGE_MS else copysign(_MAX_AGE_MS, age_ms)) / 1000

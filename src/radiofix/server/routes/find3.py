@@ -22,9 +22,11 @@ from radiofix.model.errors import ForbiddenError, InputError, NotFoundError, Rad
 from radiofix.model.messages import Problem
 from radiofix.server.calls import API, Call, Connection, PathName, Rules, adapters_of, address_of, route, worker_of
 from radiofix.server.routes.events import send_until_closed
+from radiofix.server.routes.geolocation import OPEN, preflight
 from radiofix.service.access.callers import Caller
 from radiofix.service.protocols.families import plain_name
 from radiofix.service.protocols.find3 import latest
+from radiofix.service.protocols.unread import count_refusal, count_unread
 
 Reply = dict[str, Any]
 _BODY_BYTES = 256 * 1024
@@ -34,7 +36,7 @@ _DEVICE = "/{family:str}/{device:str}"
 def _refusal(status: int, problem: Problem) -> Response[Reply]:
     """Its clients show the message only if the status is 200."""
     reply = {"success": False, "message": problem.message}
-    return Response(reply, status_code=200 if status < 429 else status, media_type="application/json")
+    return Response(reply, status_code=200 if status < 429 else status, headers=OPEN, media_type="application/json")
 
 
 def _route(method: str, path: str, **options: Any) -> Callable[[Any], HTTPRouteHandler]:
@@ -42,8 +44,8 @@ def _route(method: str, path: str, **options: Any) -> Callable[[Any], HTTPRouteH
     return route(method, path, public=True, include_in_schema=False, **rules, **options)
 
 
-def _success(message: str, **more: Any) -> Reply:
-    return {"success": True, "message": message, **more}
+def _success(message: str, **more: Any) -> Response[Reply]:
+    return Response({"success": True, "message": message, **more}, headers=OPEN, media_type="application/json")
 
 
 async def _caller(connection: Connection, family: str | None) -> Caller:
@@ -53,38 +55,43 @@ async def _caller(connection: Connection, family: str | None) -> Caller:
 
 
 async def _take(request: Call, *, labelled: bool | None = None) -> Classified:
-    family, scan = find3.fingerprint(loads(await request.body()), Notes())
-    caller = await _caller(request, family)
-    if labelled and not scan.position:
-        raise InputError("a fingerprint to learn needs its location")
-    scan = replace(scan, position=None) if labelled is False else scan
-    return await request.adapters.find3.take(caller, scan, classify=request.query_params.get("justsave") != "1")
+    try:
+        family, scan = find3.fingerprint(loads(await request.body()), notes := Notes())
+        caller = await _caller(request, family)
+        count_unread(request.worker, "FIND3", notes)
+        if labelled and not scan.position:
+            raise InputError("a fingerprint to learn needs its location")
+        scan = replace(scan, position=None) if labelled is False else scan
+        return await request.adapters.find3.take(caller, scan, classify=request.query_params.get("justsave") != "1")
+    except RadiofixError as error:  # the Android app reads no reply
+        count_refusal(request.worker, "FIND3", error)
+        raise
 
 
 @_route("POST", "/data")
-async def data(request: Call) -> Reply:
+async def data(request: Call) -> Response[Reply]:
     await _take(request)
     return _success("inserted data")
 
 
 @_route("POST", "/classify")
-async def classify(request: Call) -> Reply:
+async def classify(request: Call) -> Response[Reply]:
     return _success("classified data", analysis=(await _take(request)).analysis)
 
 
 @_route("POST", "/learn")
-async def learn(request: Call) -> Reply:
+async def learn(request: Call) -> Response[Reply]:
     await _take(request, labelled=True)
     return _success("inserted data")
 
 
 @_route("POST", "/track")
-async def track(request: Call) -> Reply:
+async def track(request: Call) -> Response[Reply]:
     await _take(request, labelled=False)
     return _success("inserted data")
 
 
-async def passive(request: Call) -> Reply:
+async def passive(request: Call) -> Response[Reply]:
     raise ForbiddenError("passive scanning tracks people who have not agreed to it; enrol BLE tags as assets instead")
 
 
@@ -100,20 +107,20 @@ async def _latest_of(request: Call, family: str, device: str) -> Classified:
 
 
 @_route("GET", f"{API}/location{_DEVICE}")
-async def location(request: Call, family: PathName, device: PathName) -> Reply:
+async def location(request: Call, family: PathName, device: PathName) -> Response[Reply]:
     found = await _latest_of(request, family, device)
     return _success("got location", sensors=found.sensors(plain_name(family)), analysis=found.analysis)
 
 
 @_route("GET", f"{API}/location_basic{_DEVICE}")
-async def location_basic(request: Call, family: PathName, device: PathName) -> Reply:
+async def location_basic(request: Call, family: PathName, device: PathName) -> Response[Reply]:
     found = await _latest_of(request, family, device)
     (place, probability), seen_s = found.guess.values(), int((datetime.now(UTC) - found.received).total_seconds())
     return _success("ok", data={"loc": place, "prob": probability, "seen": seen_s, "gps": found.gps})
 
 
 @_route("GET", API + "/locations/{family:str}")
-async def locations(request: Call, family: PathName) -> Reply:
+async def locations(request: Call, family: PathName) -> Response[Reply]:
     found = [
         {"device": each.scan.device, "sensors": each.sensors(plain_name(family)), "prediction": each.guess}
         for each in await _latest(request, family)
@@ -127,7 +134,7 @@ async def by_location(
     family: PathName,
     history: Annotated[int, QueryParameter(ge=0, le=10**6)] = 120,
     probability: Annotated[float, QueryParameter()] = 0,
-) -> Reply:
+) -> Response[Reply]:
     """Its other parameters, and the fields given as constants here, are about passive scanning."""
     places, gps = defaultdict[str, list[Reply]](list), {}
     for each in await _latest(request, family):
@@ -143,22 +150,22 @@ async def by_location(
 
 
 @_route("GET", API + "/devices/{family:str}")
-async def devices(request: Call, family: PathName) -> Reply:
+async def devices(request: Call, family: PathName) -> Response[Reply]:
     return _success("got devices", devices=[each.scan.device for each in await _latest(request, family)])
 
 
 @_route("GET", API + "/calibrate/{family:str}")
-async def calibrate(request: Call, family: PathName) -> Reply:
+async def calibrate(request: Call, family: PathName) -> Response[Reply]:
     await _caller(request, family)
     return _success("nothing to do: the map follows each learnt scan within seconds")
 
 
-@_route("GET", "/now", media_type="text/plain")
+@_route("GET", "/now", media_type="text/plain", response_headers=OPEN)
 async def now() -> str:
     return str(int(datetime.now(UTC).timestamp() * 1000))
 
 
-@_route("GET", "/ping", media_type="text/plain")
+@_route("GET", "/ping", media_type="text/plain", response_headers=OPEN)
 async def ping() -> str:
     return "pong"
 
@@ -188,7 +195,9 @@ async def push(socket: WebSocket[Any, Any, Any]) -> None:
     return await send_until_closed(socket, send)
 
 
-HANDLERS = [
+_HTTP = [
     data, classify, learn, track, *(_route("POST", path)(passive) for path in ("/passive", f"{API}/settings/passive")),
-    location, location_basic, locations, by_location, devices, calibrate, now, ping, view, push,
+    location, location_basic, locations, by_location, devices, calibrate, now, ping, view,
 ]  # fmt: skip
+# First, or Litestar adds its own.
+HANDLERS = [*(_route("OPTIONS", path)(preflight) for each in _HTTP for path in each.paths), *_HTTP, push]

@@ -10,6 +10,7 @@ from litestar.params import JSONBody
 
 from radiofix.formats import fleets
 from radiofix.formats.loose import loads
+from radiofix.formats.receivers import Advertisement
 from radiofix.model.errors import InputError
 from radiofix.model.messages import Failure, Problem
 from radiofix.model.protocols import TagReports, TagStation
@@ -47,7 +48,8 @@ async def report_tags(request: Call, data: JSONBody[TagReports]) -> dict[str, in
 
     The answer counts those `accepted`, which are of enrolled tags. All others are dropped.
     """
-    return {"accepted": request.adapters.receivers.report(request.caller, data.reports)}
+    reports = [(each.receiver, Advertisement([each.id], each.rssi_dbm)) for each in data.reports]
+    return {"accepted": request.adapters.receivers.report(request.caller, reports)}
 
 
 @route("POST", f"{API}/me/stations", "users", status_code=201)

@@ -9,13 +9,15 @@ from litestar.handlers import HTTPRouteHandler
 
 from radiofix.formats import ichnaea
 from radiofix.model.accounts import Scope
+from radiofix.model.decoding import Notes
 from radiofix.model.messages import Problem
 from radiofix.server.calls import MIB, SMALL_BODY_BYTES, Call, header, route
 from radiofix.service.protocols.submitting import geosubmit
+from radiofix.service.protocols.unread import count_unread
 
-# A key is never sent by a browser unasked, so any page may call.
-_OPEN = {"Access-Control-Allow-Origin": "*"}
-_PREFLIGHT = _OPEN | {
+# A browser never sends a key or a FIND3 family's name unasked, so any page may call.
+OPEN = {"Access-Control-Allow-Origin": "*"}
+_PREFLIGHT = OPEN | {
     "Access-Control-Allow-Methods": "GET, POST",
     "Access-Control-Allow-Headers": "Content-Type, Content-Encoding",
     "Access-Control-Max-Age": str(30 * 86_400),
@@ -24,7 +26,7 @@ _PREFLIGHT = _OPEN | {
 
 def _error(status: int, domain: str, reason: str, message: str, **more: Any) -> Response[Any]:
     error = {"errors": [{"domain": domain, "reason": reason, "message": message}], "code": status, "message": message}
-    return Response({"error": error, **more}, status_code=status, headers=_OPEN, media_type="application/json")
+    return Response({"error": error, **more}, status_code=status, headers=OPEN, media_type="application/json")
 
 
 def _refusal(status: int, problem: Problem) -> Response[Any]:
@@ -43,23 +45,24 @@ def _foreign(method: str, path: str, *scopes: Scope, **options: Any) -> Callable
 
 
 async def geolocate(request: Call) -> Any:
-    body = await request.body()
+    body, notes = await request.body(), Notes()
     if len(body) <= SMALL_BODY_BYTES:
-        query = ichnaea.query_of(body)
+        query = ichnaea.query_of(body, notes)
     else:
-        query = await asyncio.wrap_future(request.worker.locating_threads.submit(ichnaea.query_of, body))
+        query = await asyncio.wrap_future(request.worker.locating_threads.submit(ichnaea.query_of, body, notes))
+    count_unread(request.worker, "Geolocate", notes)
     if not (found := await request.adapters.geolocator.locate(request.caller, query)):
         return _error(404, "geolocation", "notFound", "Not found")
     # Firmware looks for the first "lat", "lng" and "accuracy" in the raw reply, and any "fallback" counts as one.
     answer: dict[str, Any] = {"location": {"lat": found.lat, "lng": found.lon}, "accuracy": found.radius_m}
     if found.by_area:
         answer["fallback"] = "lacf"
-    return Response(answer, headers=_OPEN, media_type="application/json") if header(request, b"origin") else answer
+    return Response(answer, headers=OPEN, media_type="application/json") if header(request, b"origin") else answer
 
 
 async def submit(request: Call) -> Response[dict[str, str]]:
     await geosubmit(request.worker, request.caller, request.body)
-    return Response({}, headers=_OPEN)
+    return Response({}, headers=OPEN)
 
 
 async def submit_in_old_format(request: Call) -> None:

@@ -11,14 +11,16 @@ from time import monotonic
 
 import aiomqtt
 
+from radiofix.model.decoding import Notes
 from radiofix.model.errors import StoreError
 from radiofix.service import Database
 from radiofix.service.logs import describe_failure
 from radiofix.service.mqtt.broker import Broker
 from radiofix.service.mqtt.consent import LEASE
 from radiofix.service.mqtt.publishing import LeaseLostError, Publisher
-from radiofix.service.mqtt.receiving import TOPICS, receive
+from radiofix.service.mqtt.receiving import PROTOCOL, RETAINED, TOPICS, receive
 from radiofix.service.protocols.adapters import Adapters
+from radiofix.service.protocols.unread import count_unread
 from radiofix.service.serving.loops import log
 from radiofix.service.serving.settings import Settings
 from radiofix.service.serving.traffic import Inbox
@@ -144,6 +146,8 @@ class Bridge:
             elif topic == f"{self._broker.discovery}/status":
                 if payload == b"online" and not message.retain:
                     publisher.greet()
-            elif not message.retain:  # a retained scan would come again with each connection
+            elif message.retain:  # a retained scan would come again with each connection
+                count_unread(worker, PROTOCOL, Notes({RETAINED: 1}))
+            else:
                 await room.acquire()
                 tasks.create_task(handle(topic, payload))

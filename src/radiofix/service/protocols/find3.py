@@ -16,7 +16,7 @@ from radiofix.model.records import from_records, moment
 from radiofix.model.schema import Fix, Scan
 from radiofix.service import Database
 from radiofix.service.access.authentication import network_of
-from radiofix.service.access.callers import EVENTS, Caller, changing_access
+from radiofix.service.access.callers import EVENTS, Caller, caller_of, changing_access
 from radiofix.service.access.users import digest_of
 from radiofix.service.events import Published, publish
 from radiofix.service.protocols.families import holders_by_digest, plain_name
@@ -102,7 +102,7 @@ class Find3:
     async def _pair(self, caller: Caller, device: str) -> None:
         """Each device becomes a station of its owner, so that the web app can survey with it."""
         which = caller.key_id, device
-        if which not in self._worker.orders.station_ids and which not in self._offered and "/" not in device:
+        if which not in self._worker.orders.station_ids and which not in self._offered:
             self._offered[which] = True
             with suppress(ConflictError):  # the name is another station's
                 await asyncio.to_thread(_add_station, self._worker, caller, device)
@@ -145,7 +145,8 @@ def _keep(database: Database, caller: Caller, name: str, classified: Classified)
     """For as long as a latest fix, and erased with it."""
     with database.write() as connection:
         rows.advance(connection, EVENTS)  # no one else now adds or erases a device
-        if not rows.first(connection, users, id=caller.user_id, epoch=caller.epoch):
+        user = rows.first(connection, users, id=caller.user_id)
+        if not user or caller.erased_since(caller_of(user), name):
             return
         if not (device := rows.first(connection, devices, user_id=caller.user_id, name=name)):
             if rows.count(connection, devices, user_id=caller.user_id) >= MAX_DEVICES_A_USER:

@@ -1,31 +1,43 @@
 """Vehicles that are enrolled as assets: tracked by whatever they hear, and surveying wherever their fix is good."""
 
 import asyncio
+import dataclasses
 from collections import defaultdict
 from dataclasses import dataclass, field
+from datetime import datetime
 
 from cachetools import LRUCache
 from msgspec.structs import replace
 
 from radiofix.formats import ichnaea
 from radiofix.formats.fleets import Message
+from radiofix.model.clocks import without_rollovers
 from radiofix.model.decoding import Notes
 from radiofix.model.errors import ForbiddenError, NotFoundError
 from radiofix.model.frames import separation_m
 from radiofix.model.records import from_records
+from radiofix.model.scans import DAY_US, NO_TIME, Scans
 from radiofix.model.schema import Gnss, Scan
 from radiofix.service.access.callers import Caller
 from radiofix.service.protocols.geolocating import respelt
 from radiofix.service.protocols.submitting import Batch, learn, named_site
+from radiofix.service.protocols.unread import count_unread
 from radiofix.service.serving import locating
 from radiofix.service.serving.worker import Worker
+from radiofix.store import rows
 
+PROTOCOL = "Trackers"
 # Stricter than for phones: a fleet passes again tomorrow.
 WORST_FIX_M = 30.0
+OLDEST_FIX_S = 2.0  # Traccar passes the last fix on as if it were good, and only its age tells
 LEAST_STEP_M = 10.0
 POOR_FIX = "reports of vehicles with no good fix"
 STANDING = "reports of vehicles that stood still or repeated a fix"
 TOO_MANY = "reports of vehicles that came faster than they could be stored"
+NOT_ENROLLED = "messages of devices that are no asset of this key"
+EMPTY = "messages with neither a fix nor a reading"
+WRONG_CLOCK = "times that cannot be right, replaced by that of arrival"
+_EARLIEST_US, _LATEST_US = -3650 * DAY_US, DAY_US  # from now
 _WAITING_A_KEY, _VEHICLES = 20_000, 100_000
 
 
@@ -43,6 +55,7 @@ class Fleet:
         self._worker = worker
         self._waiting = defaultdict[Caller, _Waiting](_Waiting)
         self._last_learnt: LRUCache[str, Gnss] = LRUCache(_VEHICLES)
+        self._fix_times: LRUCache[str, datetime | None] = LRUCache(_VEHICLES)
         self._refused: set[Caller] = set()
 
     async def report(self, caller: Caller, message: Message) -> bool:
@@ -51,12 +64,20 @@ class Fleet:
         require_gateway(caller)
         enrolled = (name for name in message.names if name in worker.directory.assets and caller.device in (None, name))
         if not (asset := next(enrolled, None)):
+            count_unread(worker, PROTOCOL, Notes({NOT_ENROLLED: 1}))
             return False
-        query = ichnaea.query(message.item, Notes())
+        if message.gnss and message.gnss.age_s and message.fix_time == self._fix_times.get(asset):
+            message = message._replace(gnss=None)  # a copy: the tracker had no fix
+        self._fix_times[asset] = message.fix_time
+        query = ichnaea.query(message.item, notes := Notes())
         # Trackers send only their strongest few.
         scan = replace(respelt(worker.maps, caller, query.scan), time=message.time, gnss=message.gnss, partial=True)
+        if not (scan.gnss or scan.wifi or scan.cell or scan.ble):
+            notes[EMPTY] += 1
+        scans = _dated(from_records([scan]), notes)
+        count_unread(worker, PROTOCOL, notes)
         request = locating.TRACKED._replace(device=asset, observed=query.measured)
-        await locating.locate(worker, caller, from_records([scan]), request)
+        await locating.locate(worker, caller, scans, request)
         if (scan.wifi or scan.cell) and caller.site_ids is not None and "contribute" in caller.scopes:
             self._consider(caller, asset, message)
         return True
@@ -76,7 +97,7 @@ class Fleet:
     def _consider(self, caller: Caller, asset: str, message: Message) -> None:
         waiting, fix, last = self._waiting[caller], message.gnss, self._last_learnt.get(asset)
         waiting.reports += 1
-        if fix is None or (fix.accuracy_m or 0) > WORST_FIX_M:
+        if fix is None or (fix.accuracy_m or 0) > WORST_FIX_M or (fix.age_s or 0) > OLDEST_FIX_S:
             waiting.skipped[POOR_FIX] += 1
         elif last and separation_m(*map(float, (fix.lat, fix.lon, last.lat, last.lon))) < LEAST_STEP_M:
             waiting.skipped[STANDING] += 1
@@ -86,6 +107,18 @@ class Fleet:
             self._last_learnt[asset] = fix
             if scan := ichnaea.report(message.item, waiting.skipped):
                 waiting.scans.append(replace(respelt(self._worker.maps, caller, scan), partial=True))
+
+
+def _dated(scan: Scans, notes: Notes) -> Scans:
+    """A clock that was reset would otherwise make every later message a backlog, and the vehicle would stand still."""
+    scan = without_rollovers(scan, now_us := rows.now_us())
+    time_us = int(scan.rows["time_us"][0])
+    if time_us == NO_TIME or _EARLIEST_US <= time_us - now_us <= _LATEST_US:
+        return scan
+    notes[WRONG_CLOCK] += 1
+    undated = scan.rows.copy()
+    undated["time_us"] = NO_TIME
+    return dataclasses.replace(scan, rows=undated)
 
 
 def require_gateway(caller: Caller) -> None:

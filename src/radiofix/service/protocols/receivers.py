@@ -6,22 +6,26 @@ Reports reach any worker of any server. The one that holds a lease merges them, 
 import asyncio
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from dataclasses import replace
 from statistics import fmean
 from time import monotonic
 from typing import NamedTuple
 
 from cachetools import TTLCache
+from msgspec.structs import replace as replace_fields
 
+from radiofix.formats.ichnaea import NO_LEVEL
+from radiofix.formats.loose import FAINTEST_DBM
+from radiofix.formats.receivers import Advertisement
+from radiofix.model.decoding import Notes
 from radiofix.model.errors import NotFoundError, RateLimitError
-from radiofix.model.protocols import TagReport, TagStation
+from radiofix.model.protocols import TagStation
 from radiofix.model.records import from_records, moment
-from radiofix.model.scans import WEAKEST_DBM
 from radiofix.model.schema import MAX_READINGS, Reading, Scan
 from radiofix.service import Database
 from radiofix.service.access.callers import Caller, changing_access, holders_of
 from radiofix.service.protocols.fleets import require_gateway
+from radiofix.service.protocols.unread import count_refusal, count_unread
 from radiofix.service.serving import locating
 from radiofix.service.serving.worker import Worker
 from radiofix.service.stations.delivering import offer
@@ -31,10 +35,14 @@ from radiofix.store.leases import Lease
 from radiofix.store.protocol_tables import tag_reports
 from radiofix.store.server_tables import devices, keys
 
+PROTOCOL = "Receivers"
+NOT_ENROLLED = "reports of devices that are not enrolled tags"
 MERGE_S = 1.0
 # Receivers do not report in step, so a level stands this long unless a newer one comes.
 HELD_S = 5.0
 _MAX_WAITING, _TAGS = 200_000, 200_000
+# One receiver is enough. The fix goes only to the asset's readers, so a report cannot look up a stranger's beacon.
+_OWN_RECEIVERS = locating.TRACKED._replace(own_receivers=True)
 _SEPARATORS = str.maketrans("", "", ":-. ")
 
 
@@ -60,19 +68,26 @@ class Receivers:
         self._waiting: list[_Level] = []
         self._tags: TTLCache[str, _Tag] = TTLCache(_TAGS, HELD_S)
 
-    def report(self, caller: Caller, reports: Iterable[TagReport]) -> int:
-        """How many were of enrolled tags. Nothing is kept of the others, which may be of anyone's phone."""
+    def report(self, caller: Caller, reports: Iterable[tuple[str, Advertisement]]) -> int:
+        """Each with its receiver. Returns how many were of enrolled tags.
+
+        The others, which may be of anyone's phone, are only counted.
+        """
         require_gateway(caller)
         if (enrolled := self._worker.directory.tags) is not self._enrolled:
             self._enrolled, self._assets = enrolled, {_plain(tag): asset for tag, asset in enrolled.items()}
         if len(self._waiting) >= _MAX_WAITING:
             raise RateLimitError("reports come faster than they can be merged")
-        levels = [
-            _Level(asset, caller.key_id or 0, each.receiver, each.rssi_dbm)
-            for each in reports
-            if (asset := self._assets.get(_plain(each.id))) and caller.device in (None, asset)
-            if each.rssi_dbm and WEAKEST_DBM <= each.rssi_dbm < 0
-        ]
+        levels, notes = [], Notes()
+        for receiver, (names, rssi_dbm) in reports:
+            asset = next(filter(None, (self._assets.get(_plain(name)) for name in names)), None)
+            if not asset or caller.device not in (None, asset):
+                notes[NOT_ENROLLED] += 1
+            elif rssi_dbm is None or not FAINTEST_DBM <= rssi_dbm < 0:
+                notes[NO_LEVEL] += 1
+            else:
+                levels.append(_Level(asset, caller.key_id or 0, receiver, rssi_dbm))
+        count_unread(self._worker, PROTOCOL, notes)
         self._waiting += levels
         return len(levels)
 
@@ -91,8 +106,17 @@ class Receivers:
             for key_id in {each.key_id for each in its}:
                 await offer(self._worker, callers[key_id], asset, scan)
         for key_id, scans in by_key.items():
-            with suppress(NotFoundError, RateLimitError):  # the asset has just gone, or the key is over its limit
-                await locating.locate(self._worker, callers[key_id], from_records(scans), locating.TRACKED)
+            try:
+                await self._locate(callers[key_id], scans)
+            except (NotFoundError, RateLimitError) as error:  # the asset has just gone, or the key is over its limit
+                count_refusal(self._worker, PROTOCOL, error, len(scans))
+
+    async def _locate(self, caller: Caller, scans: list[Scan]) -> None:
+        """Where no spot fits, a silent receiver may be switched off, and then its silence says nothing."""
+        fixes = await locating.locate(self._worker, caller, from_records(scans), _OWN_RECEIVERS)
+        refused = [scan for scan, fix in zip(scans, fixes, strict=True) if fix.reason == "outside_survey"]
+        if again := [replace_fields(scan, partial=True) for scan in refused if not scan.partial]:
+            await locating.locate(self._worker, caller, from_records(again), _OWN_RECEIVERS._replace(observed=False))
 
     def _exchange(self, own: list[_Level]) -> tuple[list[_Level], dict[int, Caller]]:
         """Everyone's levels if this worker is the one to merge them, and otherwise none."""

@@ -9,6 +9,7 @@ from sqlalchemy import Connection
 from radiofix.evaluation.scenarios import without_gnss
 from radiofix.formats import ichnaea
 from radiofix.formats.loose import loads
+from radiofix.model.clocks import without_rollovers
 from radiofix.model.decoding import Notes
 from radiofix.model.errors import ForbiddenError, InputError
 from radiofix.model.fixes import Fixes
@@ -19,7 +20,7 @@ from radiofix.service.protocols import submissions
 from radiofix.service.serving import locating
 from radiofix.service.serving.contributing import anonymised, contribute, require_to_contribute
 from radiofix.service.serving.worker import Worker
-from radiofix.store import sites, surveys
+from radiofix.store import rows, sites, surveys
 from radiofix.store.database import OpenTransaction
 
 FIRST_SITE = "outdoors"
@@ -50,9 +51,10 @@ def named_site(database: Database, caller: Caller) -> str | None:
 
 def _destination(database: Database, caller: Caller) -> str:
     site = named_site(database, caller)
-    if site is None and caller.site_ids is None and "survey" in caller.scopes:
+    if site is None and caller.site_ids is None and "upload" in caller.scopes:
         with database.write() as connection:
-            site = FIRST_SITE if _is_empty(connection, sites.create(connection, FIRST_SITE)) else None
+            first = sites.create(connection, FIRST_SITE)  # another submission may have made and filled it just now
+            site = FIRST_SITE if first.frame == Frame.WGS84 or _is_empty(connection, first) else None
     if site is None:
         raise ForbiddenError("this key names no geographic site to take its submissions")
     require_to_contribute(database, caller, site)
@@ -60,7 +62,9 @@ def _destination(database: Database, caller: Caller) -> str:
 
 
 def _is_empty(connection: Connection, site: sites.Site) -> bool:
-    return site.frame == Frame.NONE and not len(surveys.census(connection, site.id))
+    return site.frame == Frame.NONE and not (
+        len(surveys.census(connection, site.id)) or sites.has_plans(connection, site)
+    )
 
 
 async def geosubmit(worker: Worker, caller: Caller, read_body: Callable[[], Awaitable[bytes]]) -> None:
@@ -74,6 +78,7 @@ async def geosubmit(worker: Worker, caller: Caller, read_body: Callable[[], Awai
 
 async def learn(worker: Worker, caller: Caller, site: str, batch: Batch) -> None:
     """Always anonymously: one sender's reports are their track, which surveyors could export."""
+    batch = batch._replace(scans=without_rollovers(batch.scans, rows.now_us()))
     scores = await asyncio.wrap_future(worker.locating_threads.submit(_score, worker, caller, site, batch.scans))
     await worker.side_process.run_if(len(batch.scans) > _SMALL_BATCH, _store, caller, site, batch, scores)
 
