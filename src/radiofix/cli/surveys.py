@@ -49,6 +49,10 @@ def import_files(
     try:
         with progress_bar() as progress:
             uploads = [upload_of(source.reader, progress) for source in sources]
+            # A logger that was switched off at once leaves an empty log, which must not stop the others.
+            if filled := [each for each in uploads if not each.empty]:
+                remarks += [f"{each.source} holds no scans" for each in uploads if each.empty]
+                uploads = filled
             database = open_database(context, create=True)
             records = import_surveys(database, site, uploads, replace=replace, progress=progress, remark=remarks.append)
             audit_command(database, "survey.import", site, f"{sum(each.added for each in records)} scans added")

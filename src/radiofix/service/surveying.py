@@ -30,6 +30,10 @@ class Upload(NamedTuple):
     scans: Scans | Spool
     towers: Array = NO_TOWERS
 
+    @property
+    def empty(self) -> bool:
+        return not (len(self.scans) or len(self.towers))
+
     def parts(self) -> Iterable[Scans]:
         return self.scans.parts() if isinstance(self.scans, Spool) else [self.scans]
 
@@ -149,8 +153,8 @@ def _replace(
 
 
 def _require_labels(upload: Upload) -> None:
-    source, scans, located = upload
-    if not len(scans) and not len(located):
+    source = upload.source
+    if upload.empty:
         raise InputError(f"{source} holds no scans")
     before = 0
     for part in upload.parts():

@@ -1,38 +1,49 @@
 import { SITE, all, api, query, upload } from "../api.js";
-import { check, confirmed, onSubmit } from "../forms.js";
+import { check, confirmed, onSubmit, withLabels } from "../forms.js";
 import { $, badge, button, empty, facts, h, inParts, load, loading, note, onFiles, table, toast, fill } from "../ui.js";
 import { count, date, frame, number, source } from "../words.js";
 
-let file = null;
+const form = $("#options");
 
-function send(route, use) {
-  const options = Object.fromEntries(new FormData($("#options")));
-  options.column = options.column.split(";").map((each) => each.trim());
-  return upload(`${SITE}/${route}${query({ ...options, name: file.name, use })}`, file, 64);
+/** The files that are neither stored nor discarded, the one shown first: {file, options}. */
+let waiting = [];
+const dropped = [];
+
+function send(route, { file, options }, use) {
+  const column = options.column?.split(";").map((each) => each.trim());
+  return upload(`${SITE}/${route}${query({ ...options, column, name: file.name, use })}`, file, 64);
 }
 
-async function store(use) {
-  const { scans, added, towers } = await send("files", use);
+/** A message of the reader. If it names an option, those are shown. */
+function labelled(message) {
+  const text = withLabels(message, form);
+  $("#reading").open ||= text !== message;
+  return text;
+}
+
+/** `previewed` is the file with the options that its preview was made with. */
+async function store(previewed, use) {
+  const { scans, added, towers } = await send("files", previewed, use);
   const known = scans - added;
   const what = towers ? count(towers, "tower") : count(added, "scan");
   toast(use === "test" ? `Kept ${count(scans, "scan")} as a test walk` : `Imported ${what}${known ? `; ${number(known)} were here already` : ""}`);
-  $("#file").hidden = true;
+  finishWith(previewed.file);
   showImports();
 }
 
-function describe(preview) {
+function describe(preview, previewed) {
   const { extent } = preview;
   const some = (labels) => labels.slice(0, 8).join(", ") + (labels.length > 8 ? ` and ${labels.length - 8} more` : "");
   const span = (low, high) => `${+low.toFixed(preview.frame === "wgs84" ? 4 : 1)} to ${+high.toFixed(preview.frame === "wgs84" ? 4 : 1)}`;
   const warnings = [
-    ...preview.remarks,
+    ...preview.remarks.map(labelled),
     ...Object.entries(preview.dropped).map(([what, times]) => `Left out: ${what} (${number(times)})`),
-    ...(preview.skipped_lines ? [`Skipped ${count(preview.skipped_lines, "line")}`, ...preview.errors] : []),
+    ...(preview.skipped_lines ? [`Skipped ${count(preview.skipped_lines, "line")}`, ...preview.errors.map(labelled)] : []),
   ];
   const heard = Object.entries(preview.transmitters).map(([radio, total]) => [`${source(radio)} transmitters`, number(total)]);
   const replace = check("Replace older scans at the same spots", "replace", { help: "After building work. Otherwise old and new are averaged." });
   return [
-    h("div.row", h("h2", file.name), badge(preview.layout, "info"), Object.entries(preview.storage).map(([name, value]) => badge(`${name}: ${value}`))),
+    h("div.row", badge(preview.layout, "info"), Object.entries(preview.storage).map(([name, value]) => badge(`${name}: ${value}`))),
     facts({ Scans: number(preview.scans), Readings: number(preview.readings), ...Object.fromEntries(heard), Towers: preview.towers > 0 && number(preview.towers) }, "large"),
     facts({
       Coordinates: frame(preview.frame),
@@ -48,30 +59,62 @@ function describe(preview) {
     h("div.stack", warnings.map((text) => note(text, "warn"))),
     replace,
     h(
-      "div.row",
-      button("Import into the map", () => store(replace.control.checked ? "replacement" : "survey"), "primary"),
-      preview.scans > 0 && button("Keep as a test walk", () => store("test")),
-      button("Discard", () => ($("#file").hidden = true)),
+      "div.row.decision",
+      button("Import into the map", () => store(previewed, replace.control.checked ? "replacement" : "survey"), "primary"),
+      preview.scans > 0 && button("Keep as a test walk", () => store(previewed, "test")),
     ),
   ];
 }
 
 function showPreview() {
-  $("#file").hidden = false;
-  fill($("#preview"), loading(`Reading ${file.name}`));
+  waiting[0].options = Object.fromEntries(new FormData(form));
+  const previewed = { ...waiting[0] };
+  fill($("#preview"), loading(`Reading ${previewed.file.name}`));
   return load($("#preview"), async () => {
     try {
-      return describe(await send("file-previews"));
+      return describe(await send("file-previews", previewed), previewed);
     } catch (error) {
-      // The reader names an option as the command line does.
-      error.message = error.message.replace(/--([a-z-]+)/g, (flag, name) => {
-        const label = $("#options").elements[name.replaceAll("-", "_")]?.labels[0].querySelector("span").textContent;
-        $("#reading").open ||= Boolean(label);
-        return label ? `“${label}”` : flag;
-      });
+      error.message = labelled(error.message);
       throw error;
     }
   });
+}
+
+/** What the form says is no longer what the preview shows, so neither may be stored. */
+function outdatePreview() {
+  const stale = note("The options have changed. Press “Read again” to see what they give.", "warn");
+  if ($("#preview .loading")) load($("#preview"), () => stale);
+  else $("#preview .decision")?.replaceWith(stale);
+}
+
+function showWaiting() {
+  const choose = (entry) => show([entry, ...waiting.filter((each) => each !== entry)]);
+  const others = waiting.slice(1).map((entry) => button(entry.file.name, () => choose(entry), "small"));
+  fill($("#waiting"), others.length > 0 && [h("small", `${count(others.length, "more file")} to check`), others]);
+  $("#waiting").hidden = !others.length;
+}
+
+/** Each file has its own options, and starts with none. */
+function show(entries) {
+  waiting = entries;
+  showWaiting();
+  $("#file").hidden = !waiting.length;
+  if (!waiting.length) return;
+  const [{ file, options }] = waiting;
+  $("#file h2").textContent = file.name;
+  form.reset();
+  for (const [name, value] of Object.entries(options)) {
+    const control = form.elements[name];
+    control[control.type === "checkbox" ? "checked" : "value"] = value;
+  }
+  $("#reading").open = Object.values(options).some(Boolean);
+  showPreview();
+}
+
+function finishWith(file) {
+  if (waiting[0]?.file === file) return show(waiting.slice(1));
+  waiting = waiting.filter((each) => each.file !== file);
+  showWaiting();
 }
 
 const showImports = () =>
@@ -92,9 +135,11 @@ const showImports = () =>
     return inParts(imports, (part) => table(part, columns));
   });
 
-onFiles($("#drop"), (chosen) => {
-  file = chosen;
-  return showPreview();
+onFiles($("#drop"), (file) => {
+  // Files that were dropped together arrive before this timer ends.
+  if (dropped.push({ file, options: {} }) === 1) setTimeout(() => show([...dropped.splice(0), ...waiting]));
 });
-onSubmit($("#options"), showPreview);
+form.oninput = outdatePreview;
+onSubmit(form, showPreview);
+$("#discard").onclick = () => finishWith(waiting[0].file);
 showImports();

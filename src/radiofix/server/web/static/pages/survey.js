@@ -1,34 +1,45 @@
 // Surveying by tapping the plan: standing or walking, with a paired device or with a phone's own scan log.
+// The page only records taps. The server joins a paired device's scans to them, whenever those arrive.
 
-import { SITE, all, api, can, get, pause, query, site, upload } from "../api.js";
+import { SITE, all, api, can, get, pause, query, site, upload, user } from "../api.js";
 import { confirmed, dialog, field, numberField, options } from "../forms.js";
 import { SiteMap, dot, line, pin } from "../map.js";
+import { recentList } from "../recent.js";
 import { Measurement, THROTTLED, listStations, pairStation } from "../stations.js";
-import { $, action, badge, button, empty, fill, h, icon, iconButton, item, link, load, note, toast } from "../ui.js";
+import { TapLog, keepSending, keptLogs, sendAll, stopMeasurement } from "../taps.js";
+import { $, action, button, empty, fill, h, icon, iconButton, item, link, load, note, toast } from "../ui.js";
 import { coordinates, count, date, number } from "../words.js";
 
 const POINT_SCANS = 5;
 const ROOM_SCANS = 15;
 const STAND_S = 30; // one scan, even from a throttled phone
-const RECENT = 8;
-const KEPT = `taps ${site}`;
+const ARRIVED_S = 2; // a surveyor is on the spot before tapping it
+const DOUBLE_TAP_MS = 500;
+const LOGS_SHOWN = 20;
+const CHOICES = `survey ${JSON.stringify([user, site])}`;
 
 const map = new SiteMap($("#stage"));
 const form = $("#how");
 const { station, mode, use } = form.elements;
 const isTest = () => use.value === "test";
 
-/** The log that this tab adds taps to, which outlives a reload: {id, taps, walking, measurement}. */
-let log = JSON.parse(sessionStorage.getItem(KEPT));
+/** The log that taps are added to, and the measurement that goes with it. */
+let log = null;
 let measurement = null;
-let saving = Promise.resolve();
+/** The server's logs, as last seen. */
+let stored = [];
+/** Taps or traces that were undone, the latest last. */
+let undone = [];
+/** Measurements whose outcome this page has yet to tell. */
+const untold = new Set();
 
-const asFile = (scans) => new Blob(scans.map((scan) => `${JSON.stringify(scan)}\n`));
+const later = (time, seconds) => new Date(+new Date(time) + seconds * 1000);
+const standAt = (position, from, until) => [from, until].map((time) => ({ time, position }));
 
 function showStatus(...content) {
   if (content.length && !form.hidden) $(".panel").scrollTop = 0;
   $("#status").hidden = !content.length;
-  form.hidden = content.length > 0;
+  form.hidden = map.floors.inert = content.length > 0;
   fill($("#status"), content);
 }
 
@@ -40,6 +51,9 @@ const troubles = ({ latest: { state, problem, throttled, station } }) => [
 
 /** Nothing is being measured. */
 function rest() {
+  if (log?.measurement || log?.ending) log = null;
+  measurement = shownWalk = null;
+  undone = [];
   showStatus();
   const walking = mode.value === "walk";
   map.onPick(map.drawable ? action(walking ? startWalk : stand) : null, map.drawable && (walking ? "Tap where you start walking" : "Tap where you stand"));
@@ -50,161 +64,177 @@ function rest() {
     isTest() && "A test walk stays out of the map.",
   ].filter(Boolean).join(" ");
   drawTaps();
+  drawTapLogs();
 }
 
-// Standing, with a paired device
-
-async function measureAt(position, name, wanted) {
-  map.onPick(null, "Scanning");
-  const show = (running) =>
-    showStatus(
-      h("h2", position.place ? `Move about ${position.place}` : "Stand still"),
-      h("progress", { max: wanted, value: running.scans.length, "aria-label": "Scans" }),
-      h("p", `${running.scans.length} of ${wanted} scans`),
-      troubles(running),
-      h("div.row", button(running.scans.length ? "Stop and keep these" : "Cancel", () => running.stop())),
-    );
-  try {
-    const running = await Measurement.start(station.value, { scans: wanted }, show);
-    show(running);
-    await running.ended;
-    if (running.scans.length) await store(running.scans.map((scan) => ({ ...scan, position })), name);
-    else if (running.latest.state === "expired") toast(running.latest.problem ?? `${running.latest.station} did not answer`, "bad");
-  } finally {
-    rest();
-  }
+function keepChoices() {
+  const appLog = log && !log.measurement ? log.id : null;
+  localStorage.setItem(CHOICES, JSON.stringify({ station: station.value, mode: mode.value, use: use.value, appLog }));
 }
 
-/** The scans are held until they are stored or given up. */
-async function store(scans, name) {
-  const send = () => api("POST", `${SITE}/files${query({ name, use: use.value })}`, asFile(scans));
-  const retry = (error) => dialog("These scans are not stored yet", note(error.message, "warn"), { submit: send, verb: "Try again" });
-  if (await send().catch(retry)) toast(`Stored ${count(scans.length, "scan")}`);
-  await refresh();
+/** Ask the chosen device to scan, and open a log for the taps that go with it. */
+async function startMeasuring(name, order, onChange) {
+  map.onPick(null, "Starting");
+  const started = await Measurement.start(station.value, order, (own) => own === measurement && onChange()).finally(rest);
+  measurement = started;
+  untold.add(started.latest.id);
+  log = TapLog.start({ name, traces: [], test: isTest() }, { measurement: started.latest.id, offsetMs: started.offsetMs });
 }
 
-async function stand(point) {
-  const position = map.positionOf(point);
-  map.draw("here", pin(point, dot("tone-asset")));
-  if (station.value) return measureAt(position, `Point ${coordinates(position)}${map.floor ? `, floor ${map.floor}` : ""}`, POINT_SCANS);
-  const start = new Date();
-  let done = false;
-  map.onPick(null, "Stand still");
-  for (let seconds = 0; seconds < STAND_S && !done; seconds = (new Date() - start) / 1000) {
-    const bar = h("progress", { max: STAND_S, value: Math.floor(seconds), "aria-label": "Seconds" });
-    if (seconds) $("#status progress").replaceWith(bar);
-    else showStatus(h("h2", "Stand still"), bar, h("div.row", button("Done early", () => (done = true))));
-    await pause(0.2);
-  }
-  openLog().taps.traces.push([start, new Date()].map((time) => ({ time, position })));
-  rest();
-  await saveTaps();
-}
-
-async function surveyRoom() {
-  const fields = [field("Name", "place", { required: true }), h("small", "Then move about the room while the device scans. Survey each room twice.")];
-  const answer = await dialog("Survey a room", fields, { submit: (values) => values, verb: "Start" });
-  const place = answer?.place.trim();
-  if (place) await measureAt({ place, floor: map.floor }, `Room “${place}”`, ROOM_SCANS);
-}
-
-// Timed taps
-
-function openLog() {
-  if (log?.taps.test !== isTest()) log = { taps: { name: `Walk of ${date(new Date())}`, traces: [], test: isTest() } };
+/** A scanner app's stands and walks share a log, so that one file is joined to them all. */
+function openAppLog() {
+  if (log?.taps.test !== isTest()) log = TapLog.start({ name: `Walk of ${date(new Date())}`, traces: [], test: isTest() });
   return log;
 }
 
-const keepLog = () => sessionStorage.setItem(KEPT, JSON.stringify(log));
+let lastUndoMs = -Infinity;
+/** Take the last of a list of taps or traces away. The second half of a double tap does nothing. */
+function undoLast(list, least) {
+  const doubled = performance.now() - lastUndoMs < DOUBLE_TAP_MS;
+  lastUndoMs = performance.now();
+  if (doubled || list.length <= least) return;
+  undone.push(list.pop());
+  tapsChanged();
+}
 
-/** Each save sends every tap, so one that fails in a dead spot is made good by the next. */
-function saveTaps() {
-  const own = log;
-  keepLog();
-  const send = async () => {
-    const add = () => api("POST", `${SITE}/tap-logs`, own.taps);
-    const replace = () => api("PUT", `${SITE}/tap-logs/${own.id}`, own.taps).catch((error) => (error.status === 404 ? add() : Promise.reject(error)));
-    own.id = (await (own.id ? replace() : add())).id;
-    keepLog();
-    if (!own.walking) showTapLogs();
-  };
-  return (saving = saving.then(send, send));
+function putBackLast(list) {
+  if (undone.length) list.push(undone.pop());
+  tapsChanged();
+}
+
+function tapsChanged() {
+  log.save();
+  showWalk();
+  drawTaps();
+  drawTapLogs();
 }
 
 function drawTaps() {
-  const traces = (log?.taps.traces ?? []).filter(([tap]) => tap && (tap.position.floor ?? null) === map.floor);
+  const traces = (log?.taps.traces ?? []).filter(([tap]) => tap && map.pointOf(tap.position) && (tap.position.floor ?? null) === map.floor);
   const points = traces.map((trace) => trace.map(({ position }) => map.pointOf(position)));
   map.draw("here", points.map((trace) => [line(trace, "asset"), trace.map((point) => pin(point, dot("ring.tone-asset")))]));
 }
 
-async function startWalk(point) {
-  if (station.value) {
-    map.onPick(null, "Starting");
-    measurement = await Measurement.start(station.value, { scans: null, duration_s: 3600 }, showWalk).finally(rest);
-    log = null;
-    openLog().measurement = measurement.route;
+// Standing
+
+function stand(point) {
+  const position = map.positionOf(point);
+  return station.value ? measureAt(position, `Point ${coordinates(position)}${map.floor ? `, floor ${map.floor}` : ""}`, POINT_SCANS) : standWithApp(position);
+}
+
+async function measureAt(position, name, scans) {
+  await startMeasuring(name.slice(0, 256), { scans }, followStand);
+  log.taps.traces.push(standAt(position, later(measurement.latest.started, -ARRIVED_S), later(log.now(), STAND_S)));
+  log.save({ doing: "stand" });
+  showStand();
+}
+
+function showStand() {
+  const { place } = log.taps.traces[0][0].position;
+  const buttons = [button("Stop and keep these", () => endStand("stop")), button("Cancel", () => endStand("discard"))];
+  showStatus(h("h2", place ? `Move about ${place}` : "Stand still"), h("div.stack"), h("div.row", buttons));
+  map.onPick(null, "Scanning");
+  drawTaps();
+  followStand();
+}
+
+function followStand() {
+  const { scans, latest, running } = measurement;
+  // The stand's end is put off for as long as the page asks for it. Once the page is closed, the surveyor may walk on.
+  const last = log.taps.traces[0][1];
+  if (new Date(last.time) < later(log.now(), STAND_S / 2)) {
+    last.time = later(log.now(), STAND_S);
+    log.save();
   }
-  Object.assign(openLog(), { walking: true }).taps.traces.push([]);
-  await addTap(point);
+  const bar = h("progress", { max: latest.wanted, value: scans.length, "aria-label": "Scans" });
+  fill($("#status .stack"), bar, h("p", `${scans.length} of ${latest.wanted} scans`), troubles(measurement));
+  if (running) return;
+  if (latest.state === "expired" && !scans.length) toast(latest.problem ?? `${latest.station} did not answer`, "bad");
+  endStand(null);
+}
+
+function endStand(ending) {
+  if (ending) log.taps.traces[0][1].time = log.now();
+  if (ending || log.unsent) log.save({ doing: null, ending });
+  else log.forget();
+  rest();
+  showTapLogs();
+}
+
+async function standWithApp(position) {
+  const start = new Date();
+  const trace = standAt(position, start, later(start, STAND_S));
+  const own = openAppLog();
+  own.taps.traces.push(trace);
+  undone = [];
+  tapsChanged();
+  const doneEarly = () => {
+    trace[1].time = new Date();
+    own.save();
+  };
+  showStatus(h("h2", "Stand still"), h("progress", { max: STAND_S, value: 0, "aria-label": "Seconds" }), h("div.row", button("Done early", doneEarly)));
+  map.onPick(null, "Stand still");
+  while (new Date() < trace[1].time) {
+    $("#status progress").value = Math.floor((new Date() - start) / 1000);
+    await pause(0.2);
+  }
+  rest();
+}
+
+async function surveyRoom() {
+  const fields = [field("Name", "place", { required: true, maxlength: 200 }), h("small", "Then move about the room while the device scans. Survey each room twice.")];
+  const answer = await dialog("Survey a room", fields, { submit: (values) => values, verb: "Start" });
+  const place = answer?.place.trim().replace(/\s+/g, " ");
+  if (place) await measureAt({ place, floor: map.floor }, `Room “${place}”`, ROOM_SCANS);
+}
+
+// Walking
+
+async function startWalk(point) {
+  if (station.value) await startMeasuring(`Walk of ${date(new Date())}`, { scans: null, duration_s: 3600 }, showWalk);
+  else openAppLog();
+  log.doing = "walk";
+  log.taps.traces.push([]);
+  addTap(point);
 }
 
 function addTap(point) {
-  log.taps.traces.at(-1).push({ time: measurement?.now() ?? new Date(), position: map.positionOf(point) });
-  return tapsChanged();
-}
-
-function tapsChanged() {
-  showWalk();
-  drawTaps();
-  return saveTaps().catch((error) => error.status && Promise.reject(error));
+  log.taps.traces.at(-1).push({ time: log.now(), position: map.positionOf(point) });
+  undone = [];
+  tapsChanged();
 }
 
 let shownWalk = null;
 function showWalk() {
-  if (!log?.walking) return;
-  const trace = log.taps.traces.at(-1);
-  const progress = [count(trace.length, "tap"), measurement && count(measurement.scans.length, "scan")].filter(Boolean).join(" · ");
-  const warnings = measurement && [troubles(measurement), !measurement.running && note("The device has stopped scanning. Finish the walk.", "warn")];
-  if (shownWalk !== trace) {
-    const undo = () => trace.length > 1 && trace.pop() && tapsChanged();
-    const buttons = [button("Finish walk", finishWalk, "primary"), button([icon("undo"), "Undo tap"], undo), button("Discard", discardWalk, "danger")];
-    showStatus(h("h2", "Walking"), h("div.stack"), h("div.row", buttons));
-    shownWalk = trace;
+  if (log?.doing !== "walk") return;
+  const trace = () => log.taps.traces.at(-1);
+  if (shownWalk !== log) {
+    const buttons = [button("Finish walk", finishWalk, "primary"), button([icon("undo"), "Undo tap"], () => undoLast(trace(), 1)), button("Discard", discardWalk, "danger")];
+    const putBack = Object.assign(button("Put the tap back", () => putBackLast(trace()), "small"), { id: "put-back" });
+    showStatus(h("h2", "Walking"), h("div.stack"), h("div.row", buttons), h("div.row", putBack));
+    shownWalk = log;
   }
-  fill($("#status .stack"), h("p", progress), warnings);
-  map.floors.inert = true;
+  $("#put-back").hidden = !undone.length;
+  const progress = [count(trace().length, "tap"), measurement && count(measurement.scans.length, "scan")].filter(Boolean).join(" · ");
+  const stopped = log.measurement && measurement && !measurement.running;
+  fill($("#status .stack"), h("p", progress), measurement && troubles(measurement), stopped && note("The device has stopped scanning. Finish the walk.", "warn"));
   map.onPick(action(addTap), "Tap at every turn, and where you stop");
 }
 
-function endWalk() {
-  [log, measurement] = [measurement ? null : { ...log, walking: false }, null];
-  map.floors.inert = false;
-  keepLog();
-  rest();
-  return refresh();
-}
-
-async function finishWalk() {
+function finishWalk() {
   if (log.taps.traces.at(-1).length < 2) return toast("Tap where you stop, then finish", "bad");
-  await saveTaps();
-  if (measurement) {
-    await measurement.stop();
-    await pause(1); // for the scan that was under way
-    const { scans } = await get(measurement.route);
-    if (!scans.length) return toast("The device has sent no scans. Wait until it is in reach, or discard the walk.", "bad");
-    tell(await api("POST", `${SITE}/tap-logs/${log.id}/scans`, asFile(scans)));
-    await api("DELETE", `${SITE}/tap-logs/${log.id}`);
-  }
-  await endWalk();
+  log.save({ doing: null, ending: log.measurement && "stop" });
+  rest();
 }
 
 async function discardWalk() {
-  if (!(await confirmed("Discard this walk?", "Its taps and scans are not kept.", "Discard", () => measurement?.stop().catch(() => {})))) return;
+  if (!(await confirmed("Discard this walk?", "Its taps and scans are not kept.", "Discard", () => {})) || log?.doing !== "walk") return;
   log.taps.traces.pop();
-  await saveTaps();
-  if (measurement) await api("DELETE", `${SITE}/tap-logs/${log.id}`);
-  await endWalk();
+  log.save({ doing: null, ending: log.measurement && "discard" });
+  rest();
 }
+
+// Taps that wait for their scans
 
 function tell({ scans, outside, repeats, interval_s, throttled }) {
   const summary = `Placed ${count(scans, "scan")} between the taps.`;
@@ -218,7 +248,12 @@ async function join({ id }) {
     field("Scan log", "file", { type: "file", required: true, help: "From WiGLE, NeoStumbler or any app that logs timed scans." }),
     h("div.pair", field("Its time zone", "timezone", { placeholder: "If it states none" }), numberField("Add to its times (s)", "offset_s", { value: 0 })),
   ];
-  const submit = ({ file, ...rest }) => upload(`${SITE}/tap-logs/${id}/scans${query({ name: file.name, ...rest })}`, file, 64);
+  const submit = async ({ file, ...rest }) => {
+    await sendAll();
+    const unsent = keptLogs().find((each) => each.id === id && each.unsent);
+    if (unsent) throw Object.assign(new Error(`Some of these taps are not sent yet. ${unsent.problem ?? ""}`), { status: 0 });
+    return upload(`${SITE}/tap-logs/${id}/scans${query({ name: file.name, ...rest })}`, file, 64);
+  };
   const joined = await dialog("Join a scan log to these taps", fields, { submit, verb: "Join" });
   if (!joined) return;
   closeLog(id);
@@ -227,38 +262,99 @@ async function join({ id }) {
 }
 
 function closeLog(id) {
-  if (log?.id !== id || log.walking) return;
+  if (log?.id !== id || log.doing) return;
   log = null;
-  keepLog();
+  keepChoices();
   drawTaps();
 }
 
-async function undoTrace() {
-  log.taps.traces.pop();
-  drawTaps();
-  await saveTaps();
+async function removeLog({ id, kept }) {
+  const remove = async () => {
+    if (id) await api("DELETE", `${SITE}/tap-logs/${id}`).catch((error) => error.status !== 404 && Promise.reject(error));
+    kept?.forget();
+  };
+  if (!(await confirmed("Remove these taps?", "Scans that were joined to them stay, and no more will be.", "Remove", remove))) return;
+  closeLog(id);
+  await showTapLogs();
 }
 
-const showTapLogs = () =>
-  load($("#tap-logs"), async () => {
-    const logs = (await get(`${SITE}/tap-logs?limit=20`)).items.filter(({ id, taps }) => taps.traces.length && !(id === log?.id && log.measurement));
-    const remove = async ({ id }) => {
-      if (!(await confirmed("Remove these taps?", "Scans that were joined to them stay.", "Remove", () => api("DELETE", `${SITE}/tap-logs/${id}`)))) return;
-      closeLog(id);
-      showTapLogs();
-    };
-    const row = (each) => {
-      const joined = each.import_id ?? each.test_walk_id;
-      return item(
-        { title: each.taps.name, detail: [count(each.taps.traces.length, "trace"), each.taps.test && "test", joined ? "joined" : "no scans yet"].filter(Boolean).join(" · ") },
-        button(joined ? "Join again" : "Join log", () => join(each), joined ? "small" : "small.primary"),
-        each.id === log?.id && !log.walking && iconButton("undo", "Undo the last trace", undoTrace),
-        iconButton("remove", `Remove ${each.taps.name}`, () => remove(each)),
-      );
-    };
-    $("#tap-logs").hidden = !logs.length;
-    return [h("h2", "Timed taps"), h("ul.list", logs.map(row))];
-  });
+/** Of a walk that another browser began, or to try a join again. */
+async function finishStored({ id, taps, measurement }) {
+  await api("PUT", `${SITE}/tap-logs/${id}`, taps);
+  await stopMeasurement(measurement.id);
+  await showTapLogs();
+}
+
+const isAwaited = ({ measurement }) => ["measuring", "joining", "waiting"].includes(measurement?.state);
+const isSettled = ({ measurement: own }) => own && (own.state === "undone" || (own.state === "complete" && own.placed && !own.problem && !own.walking));
+
+function stateOf(each) {
+  const { kept, measurement, import_id, test_walk_id } = each;
+  if (kept?.problem) return `Kept in this browser, and not sent yet. ${kept.problem}`;
+  if (!measurement) return (import_id ?? test_walk_id) ? "joined" : "no scans yet";
+  if (measurement.walking) return "not finished";
+  if (isAwaited(each)) return `${count(measurement.received, "scan")} so far. Waiting for the rest from ${measurement.station}`;
+  return measurement.problem ?? `${measurement.station} sent no scans`;
+}
+
+function drawTapLogs() {
+  const isStored = (kept) => stored.some(({ id }) => id === kept.id);
+  const logs = [
+    ...keptLogs().filter((kept) => !isStored(kept)).map((kept) => ({ id: kept.id, kept })),
+    ...stored.map((each) => ({ ...each, kept: keptLogs().find(({ id }) => id === each.id) })),
+  ].filter((each) => !each.kept?.doing && each.kept?.ending !== "discard" && (each.kept || !isSettled(each)));
+  const row = (each) => {
+    const { name, traces, test } = (each.kept ?? each).taps;
+    const open = log && !log.doing && (each.kept === log || (each.id && each.id === log.id));
+    const { measurement } = each;
+    const joined = each.import_id ?? each.test_walk_id;
+    if (!traces.length && !(open && undone.length)) return null;
+    return item(
+      { title: name, detail: [!measurement && count(traces.length, "trace"), test && "test", stateOf(each)].filter(Boolean).join(" · ") },
+      open && undone.length > 0 && button("Put back", () => putBackLast(log.taps.traces), "small"),
+      !each.kept && (measurement?.walking || measurement?.problem) && button(measurement.walking ? "Finish" : "Try again", () => finishStored(each), "small"),
+      each.id && !each.kept?.measurement && !isAwaited(each) && !measurement?.received && button(joined ? "Join again" : "Join log", () => join(each), joined ? "small" : "small.primary"),
+      open && iconButton("undo", "Undo the last trace", () => undoLast(log.taps.traces, 0)),
+      iconButton("remove", `Remove ${name}`, () => removeLog(each)),
+    );
+  };
+  const rows = logs.filter((each, at) => at < LOGS_SHOWN || !(each.import_id ?? each.test_walk_id) || isAwaited(each)).map(row).filter(Boolean);
+  const content = h("ul.list", rows);
+  $("#tap-logs").hidden = !rows.length;
+  // Left alone if nothing has changed, or a button could vanish from under a finger.
+  const drawn = JSON.stringify([content.innerHTML, logs.map(({ id, taps }) => [id, taps])]);
+  if ($("#tap-logs").drawn !== drawn) fill(Object.assign($("#tap-logs"), { drawn }), h("h2", "Timed taps"), content);
+}
+
+let listing = Promise.resolve();
+/** Out of reach, the list stays as it was. */
+function showTapLogs() {
+  const list = async () => {
+    const before = new Map(stored.map((each) => [each.id, JSON.stringify(each)]));
+    stored = await all(`${SITE}/tap-logs`).catch(() => stored);
+    drawTapLogs();
+    const joined = stored.some((each) => each.measurement?.placed && untold.has(each.measurement.id) && JSON.stringify(each) !== before.get(each.id));
+    for (const { measurement } of stored.filter(isAwaited)) untold.add(measurement.id);
+    const finished = stored.filter((each) => isSettled(each) && untold.delete(each.measurement.id)).find(({ measurement }) => measurement.state === "complete");
+    if (finished) {
+      const { placed } = finished.measurement;
+      const [from, to] = finished.taps.traces[0].map(({ position }) => JSON.stringify(position));
+      toast(from === to ? `Stored ${count(placed, "scan")}` : `Placed ${count(placed, "scan")} between the taps.`);
+    }
+    if (joined) await showSurvey();
+  };
+  return (listing = listing.then(list, list));
+}
+
+async function watchAwaited() {
+  for (;;) {
+    await pause(0.7);
+    const awaited = stored.filter((each) => isAwaited(each) && !(log?.doing && each.id === log.id));
+    if (document.hidden || !awaited.length) continue;
+    const changed = async (each) => JSON.stringify(await get(`${SITE}/tap-logs/${each.id}`).catch(({ status }) => (status ? null : each))) !== JSON.stringify(each);
+    if ((await Promise.all(awaited.map(changed))).includes(true)) await showTapLogs();
+  }
+}
 
 // What is there already
 
@@ -269,45 +365,77 @@ async function drawSurvey() {
   if (floor === map.floor) map.draw("survey", map.marks(marks), suggested.map((point) => pin(point, dot("ring.tone-muted"))));
 }
 
-const refresh = () =>
+const showSurvey = () =>
   load($("#recent"), async () => {
-    showTapLogs();
-    const [layout, imports, walks] = await Promise.all([get(`${SITE}/layout`), all(`${SITE}/imports`), all(`${SITE}/test-walks`)]);
+    const [layout, recent] = await Promise.all([get(`${SITE}/layout`), recentList(refresh)]);
     map.show(layout);
     fill(map.blank, !map.drawable && empty("basemap", "No plan to tap on", "Add a floor plan and set its scale, or survey rooms by name with a paired device.", link("Add a plan", `${SITE}/plans`)));
     Object.assign($("#try"), { hidden: !(layout.scans && can("track")), href: `/live${query({ site })}` });
-    const recent = [...imports.map((each) => ({ ...each, kind: "imports" })), ...walks.map((each) => ({ ...each, kind: "test-walks" }))];
-    recent.sort((a, b) => new Date(b.time) - new Date(a.time));
-    const undo = async ({ kind, id, source, scans }) => {
-      const remove = () => api("DELETE", `${SITE}/${kind}/${id}`).then(() => true);
-      if (await (scans <= ROOM_SCANS ? remove() : confirmed("Undo this?", `The ${count(scans, "scan")} of ${source} are removed.`, "Undo", remove))) await refresh();
-    };
-    const row = (each) => item({ title: each.source, detail: count(each.scans, "scan"), after: each.kind !== "imports" && badge("Test") }, iconButton("undo", `Undo ${each.source}`, () => undo(each)));
-    return recent.length ? [h("ul.list", recent.slice(0, RECENT).map(row)), map.drawable && h("small", "Dots on the plan are surveyed. Rings mark the widest gaps.")] : h("p.muted", "What you survey is listed here, and can be undone.");
+    return recent ? [recent, map.drawable && h("small", "Dots on the plan are surveyed. Rings mark the widest gaps.")] : h("p.muted", "What you survey is listed here, and can be undone.");
   });
 
+const refresh = () => Promise.all([showTapLogs(), showSurvey()]);
+
+/** The `wanted` device stays chosen if it is still paired, also while it is offline. */
 async function showStations(wanted) {
   const stations = await listStations();
   const choices = [...stations.map(({ name }) => [name, name]), ["", "A scanner app"]];
-  fill(station, options(choices, wanted ?? stations.find(({ online }) => online)?.name));
+  const known = choices.some(([name]) => name === wanted);
+  fill(station, options(choices, known ? wanted : stations.find(({ online }) => online)?.name));
   $("#pair").classList.toggle("primary", !stations.length);
 }
 
+/** Go on with what a reload or a closed tab interrupted. */
+async function resume(appLog) {
+  for (const kept of keptLogs()) {
+    if (kept.doing === "stand" && new Date(kept.taps.traces[0][1].time) < kept.now()) kept.save({ doing: null, ending: "stop" });
+  }
+  const open = stored.find(({ id, import_id, test_walk_id }) => id === appLog && !import_id && !test_walk_id);
+  log = keptLogs().find(({ doing }) => doing) ?? keptLogs().find(({ measurement }) => !measurement) ?? (open && TapLog.start(open.taps, { id: open.id }));
+  const last = log?.taps.traces.at(-1)?.at(-1);
+  if (last && !log.doing && new Date(last.time) > log.now()) {
+    last.time = log.now(); // a stand that was cut short
+    log.save();
+  }
+  if (!log?.doing) return rest();
+  const follow = log.doing === "walk" ? showWalk : followStand;
+  if (log.measurement) measurement = await Measurement.resume(`/me/measurements/${log.measurement}`, (own) => own === measurement && follow()).catch(() => null);
+  map.setFloor(log.taps.traces.at(-1)[0].position.floor ?? null);
+  if (log.doing === "walk") showWalk();
+  else if (measurement) showStand();
+  else endStand("stop");
+}
+
+/** Taps were sent, or another tab changed them. */
+function onSent() {
+  if (!map.layout) return;
+  if ((shownWalk || measurement) && !log?.doing) rest();
+  if (log?.id) keepChoices();
+  showWalk();
+  drawTaps();
+  if (!log?.doing) showTapLogs();
+}
+
 map.onFloor = action(() => (drawTaps(), drawSurvey()));
-form.onchange = rest;
+form.onchange = () => (rest(), keepChoices());
 // A phone that sleeps between taps stops its page. Browsers offer this only over TLS.
 $("#stage").addEventListener("click", () => navigator.wakeLock?.request().catch(() => {}));
 $("#room").onclick = action(surveyRoom);
 $("#pair").onclick = action(async () => {
-  await showStations(await pairStation());
-  rest();
+  await showStations((await pairStation()) ?? station.value);
+  form.onchange();
 });
 
 action(async () => {
-  use.value = new URLSearchParams(location.search).get("use") ?? (log?.taps.test ? "test" : "survey");
-  await Promise.all([refresh(), showStations()]);
-  if (log?.measurement) measurement = await Measurement.resume(log.measurement, showWalk).catch(() => (log = null));
+  const chosen = JSON.parse(localStorage.getItem(CHOICES)) ?? {};
+  mode.value = chosen.mode ?? "stand";
+  // A link may say what the scans are for. It says so once, and not again at each reload.
+  use.value = new URLSearchParams(location.search).get("use") ?? chosen.use ?? "survey";
+  history.replaceState(null, "", location.pathname);
+  await Promise.all([refresh(), showStations(chosen.station)]);
+  keepSending(onSent);
   if (!map.layout) return;
-  if (log?.walking) showWalk();
-  else rest();
+  await resume(chosen.appLog);
+  if (station.options.length > 1 || isTest()) keepChoices();
+  watchAwaited();
 })();
