@@ -14,6 +14,7 @@ from radiofix.model.schema import Latitude, Longitude, Metres, Record
 
 EQUATOR_RADIUS_M = 6_378_137.0
 MEAN_RADIUS_M = 6_371_008.8
+METRES_PER_DEGREE = MEAN_RADIUS_M * math.pi / 180  # of latitude, to within 0.6%
 _ECCENTRICITY_SQUARED = 6.69437999014e-3
 
 # Web Mercator metres are half a metre long at 60 degrees. Beyond this, a control point is surely wrong.
