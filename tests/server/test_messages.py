@@ -37,6 +37,7 @@ def test_each_parameter_that_the_api_describes_is_known(shared_server):
             answer = adam.get(re.sub(r"{\w+}", "1", path), params=dict.fromkeys(names, "1"))
             assert "is not known" not in answer.text, path
     assert adam.get(f"{API}/webhooks?limit=1000").status_code == 200
+    assert adam.get(f"{API}/sites/{SITE}/plans/1/picture?0a1b2c").status_code == 404  # a digest is no parameter
 
 
 def test_a_stream_with_an_unknown_parameter_is_closed_and_told_why(shared_server):

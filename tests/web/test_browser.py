@@ -352,6 +352,8 @@ def test_an_administrator_watches_the_server_and_manages_accounts(visitor, sqlit
     me.press("Change it", "link")
     me.fill(Current_password="for the moment", New_password=PASSWORD)
     me.press("Change password")
+    me.refused(409, "This revokes key")
+    me.answer("Change password")
     me.sees("My devices")
     me.settled()
 

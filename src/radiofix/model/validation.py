@@ -35,7 +35,7 @@ def convert(given: Any, shape: type[T]) -> T:
         raise InputError(plain_words(error, shape)) from None
 
 
-def plain_words(error: Exception, shape: Any = None) -> str:
+def plain_words(error: BaseException, shape: Any = None) -> str:
     """An error of msgspec, as a person would say it. Given the `shape` that was expected, it lists the choices."""
     cause, path = re.fullmatch(r"(.*?)(?: - at (?:`key` in )?`\$\.?([^`]*)`)?", str(error), re.S).groups("")  # type: ignore[union-attr]
     if found := re.fullmatch(r"Object (missing required|contains unknown) field `(.*)`", cause, re.S):

@@ -164,7 +164,7 @@ async def admit(connection: Connection, handler: BaseRouteHandler) -> None:
         connection.scope["user"] = caller = await identify(connection, rules)
         worker_of(connection).charge(caller)
         caller.require(*rules.scopes)
-    if (query := connection.scope["query_string"]) and connection.scope["type"] == "http":
+    if (query := connection.scope["query_string"]) and isinstance(handler, HTTPRouteHandler):
         check_query(handler, query)
 
 
@@ -174,6 +174,8 @@ def check_query(handler: BaseRouteHandler, query: bytes) -> None:
     rules: Rules = handler.opt["rules"]
     if rules.on_error or not min(handler.paths).startswith(f"{API}/"):
         return
+    if getattr(handler, "media_type", "").startswith("image/") and b"=" not in query:
+        return  # a picture's digest, which is only there for the browser's cache
     known = _parameters_of(handler, rules)
     for name, _ in parse_qsl(query.decode(errors="replace"), keep_blank_values=True):
         # The options of the command line may be spelt as they are there.
