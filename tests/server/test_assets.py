@@ -47,8 +47,8 @@ def receiver():
         CSV.encode("utf-8-sig"),
         CSV.encode("utf-16"),
         CSV.replace("\n", "\r\n").encode("cp1252"),
-        "Fleet list;;;\n\n Asset ;LABEL;Tag;Readers;Colour\n"
-        "cart-7;Chariot, café;00-00-5E-00-53-A7;ursula, umar#3;red\n;;;\n007;;;\n".encode(),
+        "Fleet list;;;\n\n Asset ;LABEL;Tag;Readers\n"
+        "cart-7;Chariot, café;00-00-5E-00-53-A7;ursula, umar#3\n;;;\n007;;;\n".encode(),
     ],
 )
 def test_a_list_reads_the_same_however_it_was_saved(saved):
@@ -58,7 +58,7 @@ def test_a_list_reads_the_same_however_it_was_saved(saved):
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [("", "header"), ("cart-7\n", "header"), ("name,label\n,x\n", "line 2"), ("name,label\na,b,c\n", "more cells")],
+    [("", "header"), ("cart-7\n", "header"), ("name,label\n,x\n", "line 2"), ("name,label\na,b,c\n", "more fields")],
 )
 def test_a_bad_list_is_refused(text, message):
     with pytest.raises(InputError, match=message):

@@ -136,7 +136,7 @@ def test_a_key_issued_by_someone_else_erases_nothing_and_cannot_watch(server, sc
     assert administrator.post("/api/v1/users/ursula/keys", json={"scopes": ["track"]}).status_code == 403
     issued = server.client(key=administrator.post("/api/v1/users/ursula/keys", json={}).json()["secret"])
     assert len(user.get(TRACK).json()["items"]) == 2
-    assert "adam issued key" in user.get(ME).json()["notices"][0]["text"]
+    assert "adam issued a key" in user.get(ME).json()["notices"][0]["text"]
     assert issued.get(f"{ME}/devices").status_code == issued.post(f"{ME}/keys", json={}).status_code == 403
     # Nor does the tracker tell it where the device has just been.
     tracked = "/api/v1/locate?track=true&device=phone"

@@ -1,6 +1,9 @@
 """A restore brings back data, and no access that had been withdrawn."""
 
 import pytest
+import sqlalchemy as sa
+from alembic import command
+from alembic.config import Config
 from serving import PASSWORD, SITE, populate
 
 from radiofix.model.accounts import NewAsset, NewKey, Reader
@@ -68,3 +71,27 @@ def test_another_installations_backup_comes_whole_and_its_old_keys_own_no_new_si
     with database.read() as connection:
         holder = holders_of(connection, [key_id])[key_id]
         assert [site.name for site in sites.all_sites(connection) if holder.may_use(site.id)] == []
+
+
+def test_an_upgrade_narrows_stations_keys_and_knows_sessions(tmp_path):
+    engine = sa.create_engine(f"sqlite:///{tmp_path}/old.db")
+    with engine.begin() as connection:
+        settings = Config(attributes={"connection": connection})
+        settings.set_main_option("script_location", "radiofix.store:migrations")
+        command.upgrade(settings, "0007")
+        for statement in (
+            "users VALUES (1, 'ines', '', FALSE, 'user installer', 0, 0, 0)",
+            "keys (user_id, digest, label, scopes, gateway, created_us, device, expires_us, site_ids) VALUES"
+            " (1, x'01', 'station', 'locate track contribute survey', FALSE, 0, 'pi', NULL, NULL),"
+            " (1, x'02', 'Browser session', 'account', FALSE, 0, NULL, 604800000000, NULL),"
+            " (1, x'03', 'watch', 'locate track', FALSE, 0, 'watch', NULL, '1')",
+            "stations (user_id, key_id, name, paired_us) VALUES (1, 1, 'pi', 0)",
+        ):
+            connection.exec_driver_sql(f"INSERT INTO {statement}")
+    engine.dispose()
+    with Database(tmp_path / "old.db") as database:
+        site_access.create(database, OPERATOR, "vault")
+        station, session, watch = keys.list_keys(database, OPERATOR, "ines", None, 9).items
+    assert (station.scopes, station.session) == (["locate", "follow", "contribute", "upload"], False)
+    assert session.session
+    assert (watch.scopes, watch.sites) == (["locate", "track"], [])

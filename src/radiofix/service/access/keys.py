@@ -37,7 +37,7 @@ def issue_key(database: Transactions, caller: Caller, name: str, wanted: NewKey)
         user = _owner(connection, caller, name)
         key, secret = add_key(connection, caller, user.id, wanted, _scopes(caller, user, wanted))
         if user.id != caller.user_id:
-            tell(connection, user, f"{caller.name} issued key {key.id} for your account.")
+            tell(connection, user, f"{caller.name} issued a key for your account (key {key.id}).")
         audit(connection, caller, "key.add", name, f"key {key.id}: {key.scopes}{', gateway' * key.gateway}")
         return _shown(caller, key, user, site_names(connection), secret)
 

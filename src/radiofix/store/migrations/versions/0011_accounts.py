@@ -27,3 +27,9 @@ def upgrade() -> None:
         " WHERE device IS NOT NULL AND id IN (SELECT key_id FROM stations)"
     )
     op.execute("DELETE FROM pairings")  # open codes would still give the wider scopes
+    # An earlier restore may have left a key with the id of a deleted site, which the next new site would get.
+    connection = op.get_bind()
+    site_ids = {str(id_) for id_ in connection.scalars(sa.text("SELECT id FROM sites"))}
+    for key_id, limit in connection.execute(sa.text("SELECT id, site_ids FROM keys WHERE site_ids IS NOT NULL")).all():
+        kept = " ".join(id_ for id_ in limit.split() if id_ in site_ids) or "0"
+        connection.execute(sa.text("UPDATE keys SET site_ids = :kept WHERE id = :id"), {"kept": kept, "id": key_id})
