@@ -9,7 +9,7 @@ from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
 from radiofix.server.app import App
-from radiofix.server.routes import HANDLERS
+from radiofix.server.routes import HANDLERS, find3
 from radiofix.server.web.pages import PAGES
 from radiofix.service.serving.settings import Settings
 
@@ -149,6 +149,7 @@ ALLOWED = {
     **{f"GET /api/v1/{path}/{{family}}": "-uia" for path in ("locations", "by_location", "devices", "calibrate")},
     **{f"GET /api/v1/{path}/{{family}}/{{device}}": "-uia" for path in ("location", "location_basic")},
     **dict.fromkeys(["GET /now", "GET /ping", "GET /view/location/{family}/{device}"], "-uia"),
+    **{f"OPTIONS {path.replace(':str', '')}": "-uia" for each in find3.HANDLERS[:-1] for path in each.paths},
     "WEBSOCKET /ws": "",
 }
 

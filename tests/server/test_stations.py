@@ -134,7 +134,7 @@ def test_locating_follows_the_station_and_keeps_no_scan(sqlite_server, scans):
     deliver(station, measurement, scans=[{"wifi": [{"id": "stranger", "rssi_dbm": -50}]}])
     assert watch(owner, measurement)["problem"].startswith("no fix: ")
     deliver(station, measurement, scans=scans[:1])
-    (device,) = eventually(lambda: owner.get(f"{API}/me/devices").json()["items"])
+    (device,) = eventually(lambda: [each for each in owner.get(f"{API}/me/devices").json()["items"] if each["latest"]])
     assert (device["name"], device["latest"]["fix"]["position"]["place"]) == ("pi", "lab")
     seen = watch(owner, measurement)
     assert (seen["received"], seen["scans"], seen["problem"]) == (2, [], None)

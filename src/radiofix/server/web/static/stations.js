@@ -25,7 +25,7 @@ export async function pairStation() {
   const content = [
     h("p", "On a laptop, a small board or an Android phone with Termux, run these two commands. They need only Python."),
     copyable(`curl -O ${location.origin}/radiofix-station.pyz\npython3 radiofix-station.pyz pair ${location.origin} ${code} --agent`),
-    /^(localhost|127\.|\[::1])/.test(location.hostname) && h("small", "Only this computer can reach this address. For another device, start the server with --host."),
+    /^(localhost|127\.|\[::1])/.test(location.hostname) && h("small", "Only this computer can reach this address. For another device, the server must listen on the network: see Deployment in the manual."),
     h("p.code", { "aria-label": "Pairing code" }, code),
     h("small", `The code works once, until ${new Date(expires).toLocaleTimeString([], { timeStyle: "short" })}.`),
     loading("Waiting for the device"),

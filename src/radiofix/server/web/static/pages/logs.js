@@ -21,6 +21,6 @@ show(
 show(
   $("#audit"),
   "/audit",
-  { Who: ({ actor }) => actor, Did: ({ action }) => badge(action, action === "user.sign_in_failed" ? "bad" : ""), To: ({ subject }) => subject, "Detail|optional": ({ detail }) => h("small", detail) },
+  { Who: ({ actor }) => actor, Did: ({ action }) => badge(action, action === "user.sign_in_failed" ? "bad" : ""), To: ({ subject }) => subject, Detail: ({ detail }) => h("small", detail) },
   empty("logs", "Nothing yet", "Sign-ins, and changes to accounts, keys and sites, appear here."),
 );
