@@ -4,12 +4,24 @@ import copy
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from functools import partial
+from typing import TYPE_CHECKING, Any, Self
 
 import msgspec
 import numpy as np
 
-from radiofix.evaluation.metrics import Metrics, measure
+from radiofix.evaluation.calibration import Adjustment, Calibration
+from radiofix.evaluation.evidence import (
+    CONTRIBUTIONS,
+    ORIGIN,
+    Evidence,
+    History,
+    KeptWalk,
+    in_frame,
+    of_later_survey,
+    of_test_walks,
+)
+from radiofix.evaluation.metrics import Metrics, check_truth, measure
 from radiofix.evaluation.scenarios import blinded
 from radiofix.formats.containers import MAX_EXPANDED_BYTES
 from radiofix.formats.files import StrPath
@@ -22,7 +34,7 @@ from radiofix.model.fixes import Fixes
 from radiofix.model.frames import ControlPoint, Georeference
 from radiofix.model.ids import Radio
 from radiofix.model.options import DEFAULTS, Options
-from radiofix.model.records import from_records
+from radiofix.model.records import from_records, time_us_of
 from radiofix.model.scans import Frame, Scans
 from radiofix.model.schema import Fix, Scan
 from radiofix.model.towers import merged
@@ -33,6 +45,9 @@ from radiofix.positioning.locator import Locator, queries_of
 from radiofix.positioning.tracking import step
 from radiofix.radiomap.place_map import PlaceMap
 from radiofix.radiomap.site_map import SiteMap
+
+if TYPE_CHECKING:
+    from radiofix.formats.archive import Archive
 
 # `Scans`; one `Scan` or dict, or many; or a matrix of levels as an array or data frame.
 ScansLike = Scans | Scan | dict[str, Any] | Iterable[Scan | dict[str, Any]] | Any
@@ -57,16 +72,52 @@ class _Findings:
     changes: tuple[Change, ...] = ()
 
 
+@dataclass(frozen=True, slots=True)
+class _Evidence:
+    """What the radius and refusals are calibrated on."""
+
+    history: History
+    walks: tuple[KeptWalk, ...] = ()
+
+    @classmethod
+    def of_survey(cls, survey: Scans) -> Self:
+        return cls(History(survey, np.zeros(len(survey), ORIGIN)))
+
+    @classmethod
+    def of_archive(cls, archive: "Archive", survey: Scans) -> Self:
+        origins = np.zeros(len(survey), ORIGIN)
+        for number, each in reversed(list(enumerate(archive.manifest.imports))):
+            origins[each.holds] = number, time_us_of(each.time), bool(each.replaces), each.source == CONTRIBUTIONS
+        walks, in_map = enumerate(archive.manifest.test_walks), survey.rows["scanned"] != 0
+        kept = (KeptWalk(time_us_of(each.time), archive.test_walk(number)) for number, each in walks)
+        return cls(History(survey[in_map], origins[in_map]), tuple(kept))
+
+    def from_walks(self, site: SiteMap) -> Evidence | None:
+        walks = [walk._replace(scans=in_frame(walk.scans, site.georeference)) for walk in self.walks]
+        return of_test_walks(walks, self.history, site)
+
+
 class RadioMap:
     """An immutable map of one site, safe to share between threads. Make one with `RadioMap.fit` or `open`."""
 
-    def __init__(self, site: SiteMap, columns: _Columns | None = None, findings: _Findings | None = None) -> None:
+    def __init__(
+        self,
+        site: SiteMap,
+        columns: _Columns | None = None,
+        findings: _Findings | None = None,
+        evidence: _Evidence | None = None,
+    ) -> None:
         self._columns, self._findings = columns or _Columns(), findings or _Findings({})
-        self._locator = Locator(site, installed_modules(), corrections_of(self._findings.dossiers))
+        self._evidence = evidence = evidence or _Evidence.of_survey(Scans.concatenate([]))
+        modules, corrections = installed_modules(), corrections_of(self._findings.dossiers)
+        sources = partial(evidence.from_walks, site), partial(of_later_survey, evidence.history)
+        self._calibration = Calibration(site, sources, corrections)
+        self._locator = Locator(site, modules, corrections, self._calibration.factors)
+        self._scorer = Locator(site, modules, corrections, self._calibration.held_out_factors)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """scikit-learn pickles estimators to hand them to other processes."""
-        return type(self), (self._locator.site, self._columns, self._findings)
+        return type(self), (self._locator.site, self._columns, self._findings, self._evidence)
 
     @classmethod
     def fit(
@@ -85,17 +136,19 @@ class RadioMap:
             if positions is not None or labels:
                 raise InputError("positions and labels go with a matrix of levels; scans carry their own")
             scans = _as_scans(survey, _Columns())
-            return cls(fit_site(scans, name), findings=_Findings(scans.texts))
+            return cls(fit_site(scans, name), _Columns(), _Findings(scans.texts), _Evidence.of_survey(scans))
         scans = scans_from_matrix(survey, positions, ids=ids, radio=radio, unheard=unheard, **labels)
         _check_units(scans, coordinates_named=positions is None or "x_m" in getattr(positions, "columns", ()))
         ids = [text for key, text in scans.texts.items() if key >= Radio.WIFI.first_key]
         if unheard is None and (unheard := filler_of(scans, len(ids))) is not None:
             scans = scans.keeping(scans.readings["rssi_dbm"] != unheard)
-        return cls(fit_site(scans, name), _Columns(ids, radio, unheard), _Findings(scans.texts))
+        return cls(
+            fit_site(scans, name), _Columns(ids, radio, unheard), _Findings(scans.texts), _Evidence.of_survey(scans)
+        )
 
     @classmethod
     def open(cls, path: StrPath, *, max_expanded_bytes: int = MAX_EXPANDED_BYTES) -> Self:
-        """Build the map of a site archive, with its drawn places, georeference, towers and transmitter states."""
+        """Build the map of a site archive, with its places, georeference, towers, test walks and transmitter states."""
         from radiofix.formats.archive import Archive
 
         if (archive := Archive.at(path, max_expanded_bytes)) is None:
@@ -110,7 +163,8 @@ class RadioMap:
         georeference = Georeference(manifest.control_points) if manifest.control_points else None
         findings = _Findings(survey.texts, archive.states().dossiers)
         places = PlaceMap.of_survey(survey, manifest.places)
-        return cls(replace(site, georeference=georeference, towers=towers, places=places), findings=findings)
+        site = replace(site, georeference=georeference, towers=towers, places=places)
+        return cls(site, _Columns(), findings, _Evidence.of_archive(archive, survey))
 
     def locate(self, scans: ScansLike, **options: Any) -> Fixes:
         """One fix for each scan, in order. The options are those of `radiofix locate`, such as `method="wknn"`."""
@@ -132,7 +186,28 @@ class RadioMap:
 
     def evaluate(self, scans: ScansLike, **options: Any) -> Metrics:
         """Locate scans that have a position, and measure the errors."""
-        return measure(self.locate(blinded(_as_scans(scans, self._columns)), **options)).metrics()
+        chosen = Options.of(**options)
+        queries = queries_of(blinded(_as_scans(scans, self._columns)), chosen)
+        return measure(self._scorer.locate(queries, chosen)).metrics()
+
+    def calibrated(self, walk: ScansLike, positions: Any = None, **labels: Any) -> Self:
+        """The same map with one more test walk to set its radius and refusals. A matrix is described as for `fit`."""
+        site, columns = self._locator.site, self._columns
+        if _is_matrix(walk):
+            scans = _from_matrix(walk, columns, positions, **labels)
+        elif positions is not None or labels:
+            raise InputError("positions and labels go with a matrix of levels; scans carry their own")
+        else:
+            scans = _as_scans(walk, columns)
+        check_truth(scans)
+        site.frame.joined(in_frame(scans, site.georeference).frame)
+        walks = *self._evidence.walks, KeptWalk(time.time_ns() // 1000, scans)
+        return type(self)(site, columns, self._findings, replace(self._evidence, walks=walks))
+
+    @property
+    def calibration(self) -> dict[str, Adjustment]:
+        """What each radio's radius and refusals rest on, with the default method."""
+        return {radio.label: self._calibration.adjustment(radio) for radio in self._locator.site.layers}
 
     def observed(self, scans: ScansLike) -> Self:
         """The map after this traffic has shown which transmitters changed. The scans' positions are not read."""
@@ -147,7 +222,9 @@ class RadioMap:
             if dossier := monitor.dossiers.get(decision.key):
                 dossier.id = dossier.id or texts.get(dossier.key, "")
                 changes.append(described(decision, dossier, site.frame, texts, "traffic"))
-        return type(self)(site, self._columns, _Findings(texts, list(monitor.dossiers.values()), tuple(changes)))
+        return type(self)(
+            site, self._columns, _Findings(texts, list(monitor.dossiers.values()), tuple(changes)), self._evidence
+        )
 
     @property
     def changes(self) -> tuple[Change, ...]:
@@ -160,7 +237,9 @@ class RadioMap:
         if site.frame != Frame.LOCAL:
             raise FrameError(f"only a site in local metres can be georeferenced; this has {site.frame.description}")
         checked = [each if isinstance(each, ControlPoint) else ControlPoint.of(each) for each in points]
-        return type(self)(replace(site, georeference=Georeference(checked)), self._columns, self._findings)
+        return type(self)(
+            replace(site, georeference=Georeference(checked)), self._columns, self._findings, self._evidence
+        )
 
 
 def _check_units(scans: Scans, *, coordinates_named: bool) -> None:
@@ -194,11 +273,11 @@ def _as_scans(value: ScansLike, columns: _Columns) -> Scans:
     return from_records(map(_record, value))
 
 
-def _from_matrix(value: Any, columns: _Columns) -> Scans:
+def _from_matrix(value: Any, columns: _Columns, positions: Any = None, **labels: Any) -> Scans:
     if hasattr(value, "iloc") and value.ndim == 1 and any(isinstance(name, str) for name in value.index):
         value = value.to_frame().T  # one row of a pandas data frame
     ids = None if hasattr(value, "columns") else columns.ids
-    return scans_from_matrix(value, ids=ids, radio=columns.radio, unheard=columns.unheard)
+    return scans_from_matrix(value, positions, ids=ids, radio=columns.radio, unheard=columns.unheard, **labels)
 
 
 def _record(value: Any) -> Scan:

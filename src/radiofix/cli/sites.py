@@ -1,6 +1,6 @@
 """Commands that look at and manage sites."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import msgspec
 import typer
@@ -8,6 +8,9 @@ import typer
 from radiofix.cli.arguments import Db, Format, SiteName, open_database
 from radiofix.cli.output import counted, print_json, print_records, print_table, printable, say, warn
 from radiofix.model.errors import InputError
+
+if TYPE_CHECKING:
+    from radiofix.service.sites import SiteDetails
 
 app = typer.Typer(rich_markup_mode=None)
 
@@ -59,7 +62,24 @@ def show(context: typer.Context, site: SiteName, output: Format = "table", db: D
             [[name, ", ".join(value) if isinstance(value, list) else str(value)] for name, value in fields if value]
         )
         say()
-        print_records([details.maps], sites.RadioDetails.__struct_fields__, output)
+        print_records([details.maps], sites.RadioDetails.__struct_fields__[:-3], output)
+        say()
+        say_radius(details)
+
+
+def say_radius(details: "SiteDetails") -> None:
+    """What each radio's radius and refusals rest on."""
+    for each in details.maps:
+        what = f"The {each.radio} refusals" if details.frame == "places" else f"The {each.radio} radius and refusals"
+        if each.radius_rests_on == "survey":
+            say(f"{what} rest on the survey alone. A test walk of 30 positions, on another day, would calibrate them.")
+            continue
+        basis = "test walks" if each.radius_rests_on == "test_walks" else "a later survey"
+        if details.frame == "places":
+            say(f"{what} rest on {counted(each.radius_positions, 'scan')} of {basis}.")
+        else:
+            scale = f"The radius is {each.radius_scale:g} times what the survey alone suggests."
+            say(f"{what} rest on {counted(each.radius_positions, 'position')} of {basis}. {scale}")
 
 
 @app.command()

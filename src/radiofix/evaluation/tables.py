@@ -16,7 +16,8 @@ def _metres(value: float | None) -> str:
 
 
 def _percent(value: float | None) -> str:
-    return _NONE if value is None else f"{value:.1%}"
+    """Only all reads 100%, and only none 0%."""
+    return _NONE if value is None else f"{min(max(value, 0.001), 0.999) if 0 < value < 1 else value:.1%}"
 
 
 _ROWS: dict[str, Callable[[Metrics], str]] = {
@@ -33,7 +34,7 @@ _ROWS: dict[str, Callable[[Metrics], str]] = {
     "Right place": lambda m: _percent(m.place_hit),
     "Within radius": lambda m: _percent(m.radius_coverage),
     "Median radius": lambda m: _metres(m.median_radius_m),
-    "Sources": lambda m: ", ".join(f"{source} {share:.0%}" for source, share in m.sources.items()) or _NONE,
+    "Sources": lambda m: ", ".join(f"{source} {_percent(share)}" for source, share in m.sources.items()) or _NONE,
 }
 
 

@@ -16,6 +16,7 @@ from radiofix.model.options import Options
 from radiofix.model.scans import Scans
 from radiofix.model.schema import Explanation, Fix, ModuleReport, Neighbour
 from radiofix.positioning.batches import in_parts
+from radiofix.positioning.calibrated import CalibratedModule, Factors
 from radiofix.positioning.gnss import GnssModule
 from radiofix.positioning.module import Module, ModuleFactory
 from radiofix.positioning.places import name_places
@@ -52,11 +53,14 @@ class Locator:
         site: SiteMap,
         factories: Sequence[ModuleFactory] = (),
         corrections: Mapping[Radio, Corrections] | None = None,
+        factors: Factors | None = None,
     ) -> None:
         self.site = site
         self._gnss = GnssModule()
         self.radios = {
-            radio: RadioModule(radio, layer, (corrections or {}).get(radio, NO_CORRECTIONS))
+            radio: CalibratedModule(
+                radio, RadioModule(radio, layer, (corrections or {}).get(radio, NO_CORRECTIONS)), factors
+            )
             for radio, layer in site.layers.items()
         }
         installed = [module for factory in factories if (module := factory(site)) is not None]
@@ -67,7 +71,6 @@ class Locator:
         self._texts = {key: name for name, key in self._keys.items()}
         self._site_key = self._keys[site.name] if site.name else NO_TEXT
         self.sites: Sites = {self._site_key: site}
-        self.georeferences = self.sites
 
     def locate(self, queries: Scans, options: Options) -> Fixes:
         fixes = in_parts(lambda part: self._run(part, options).fixes, queries)
@@ -91,7 +94,7 @@ class Locator:
             yield with_cause(fix, query, [self.locate], options)
 
     def _report(self, module: Module, answer: Fixes, used: bool, options: Options) -> ModuleReport:
-        nearest = _merged(module.nearest(answer.queries, options)) if isinstance(module, RadioModule) else ()
+        nearest = _merged(module.nearest(answer.queries, options)) if isinstance(module, CalibratedModule) else ()
         fix = replace(answer[0], ignored=())
         return ModuleReport(module.name, "used" if used else "not_used" if answer.ok[0] else "no_fix", fix, nearest)
 

@@ -14,7 +14,8 @@ from radiofix.radiomap.place_map import survey_points
 from radiofix.radiomap.tile import MAP_FORMAT
 from radiofix.radiomap.tiling import TilePlan, plan_tiles
 from radiofix.service import Progress, no_progress
-from radiofix.store import maps, places, sites, surveys
+from radiofix.service.calibration import recalibrated
+from radiofix.store import calibrations, maps, places, sites, surveys
 from radiofix.store.database import Transactions
 from radiofix.store.maps import TileEntry, Tuned
 
@@ -40,6 +41,10 @@ def _attempt(database: Transactions, name: str, progress: Progress) -> bool:
         census, drawn = surveys.census(connection, site.id), places.drawn(connection, site.id)
         build = _Build(database, site, census, drawn, maps.signatures(connection, site.id), tuned)
     build.run(progress)
+    try:
+        calibration = recalibrated(database, site, build.used)
+    except maps.TileReplacedError:
+        return False
     with database.write() as connection:
         now = sites.find(connection, name, lock=True)
         if now is None or now.id != site.id or (now.map_format, now.map_version) >= (MAP_FORMAT, site.survey_version):
@@ -47,6 +52,7 @@ def _attempt(database: Transactions, name: str, progress: Progress) -> bool:
         if not maps.signatures(connection, site.id).issuperset(build.used):
             return False
         maps.publish(connection, site.id, site.survey_version, build.used, build.tuned)
+        calibrations.save(connection, site.id, calibration)
         sites.update(connection, site, map_version=site.survey_version, map_format=MAP_FORMAT)
     return True
 

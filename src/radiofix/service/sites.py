@@ -5,6 +5,8 @@ from collections.abc import Sequence
 import msgspec
 import numpy as np
 
+from radiofix.evaluation.calibration import Adjustment
+from radiofix.evaluation.evidence import Basis
 from radiofix.model.errors import ConflictError, FrameError, InputError
 from radiofix.model.floors import floor_order
 from radiofix.model.frames import ControlPoint, Georeference
@@ -12,8 +14,9 @@ from radiofix.model.ids import Radio
 from radiofix.model.scans import Frame
 from radiofix.radiomap.outlines import outlined
 from radiofix.service import Database
+from radiofix.service.events import ask_to_refresh
 from radiofix.service.rebuilding import rebuild
-from radiofix.store import maps, places, sites, surveys
+from radiofix.store import calibrations, maps, places, sites, surveys, test_walks
 from radiofix.store.database import Transactions
 
 MAX_NAME_LENGTH = 100
@@ -28,7 +31,10 @@ class SiteSummary(msgspec.Struct, frozen=True):
 
 
 class RadioDetails(msgspec.Struct, frozen=True):
-    """The tuning is that of the radio's largest region. With no scans held out, it is the default."""
+    """The tuning is that of the radio's largest region. With no scans held out, it is the default.
+
+    Radii are `radius_scale` times those that the survey alone gives, by the evidence of `radius_positions`.
+    """
 
     radio: str
     transmitters: int
@@ -37,6 +43,9 @@ class RadioDetails(msgspec.Struct, frozen=True):
     temperature: float
     held_out_scans: int
     held_out_error_m: float | None
+    radius_rests_on: Basis
+    radius_positions: int
+    radius_scale: float
 
 
 class SiteDetails(SiteSummary, frozen=True):
@@ -72,6 +81,8 @@ def describe_site(database: Database, name: str, *, build: bool = True) -> SiteD
             for label in ("building", "floor", "place")
         }
         entries, tunings = maps.entries(connection, site.id), maps.tunings_of(connection, site.id)
+        adjustments = calibrations.of_site(connection, site.id).adjustments
+        radios = [radio for radio in Radio if any(each.radio is radio for each in entries)]
         return SiteDetails(
             **msgspec.structs.asdict(_summary(site, surveys.census(connection, site.id))),
             imports=len(surveys.imports_of(connection, site.id)),
@@ -79,7 +90,7 @@ def describe_site(database: Database, name: str, *, build: bool = True) -> SiteD
             floors=sorted(labels["floor"], key=floor_order),
             places=sorted(labels["place"]),
             control_points=list(site.control_points),
-            maps=[_details(radio, entries, tunings) for radio in Radio if any(each.radio is radio for each in entries)],
+            maps=[_details(radio, entries, tunings, adjustments.get(radio, Adjustment())) for radio in radios],
         )
 
 
@@ -98,11 +109,13 @@ def rename_site(database: Transactions, name: str, new_name: str) -> None:
         if sites.find(connection, new_name):
             raise ConflictError(f"there is already a site named {new_name!r}")
         sites.update(connection, site, name=new_name)
+        ask_to_refresh(connection)
 
 
 def delete_site(database: Transactions, name: str) -> None:
     with database.write() as connection:
         sites.delete(connection, sites.get(connection, name, lock=True))
+        ask_to_refresh(connection)
 
 
 def georeference_site(database: Transactions, name: str, points: Sequence[ControlPoint]) -> Georeference | None:
@@ -110,9 +123,12 @@ def georeference_site(database: Transactions, name: str, points: Sequence[Contro
     georeference = Georeference(points) if points else None
     with database.write() as connection:
         site = sites.get(connection, name, lock=True)
-        if site.frame != Frame.LOCAL and (site.frame or not sites.has_plans(connection, site)):
+        if site.frame != Frame.LOCAL and (site.frame or not (site.control_points or sites.has_plans(connection, site))):
             raise FrameError(f"only a site in local metres can be georeferenced; {name} has {site.frame.description}")
         sites.update(connection, site, control_points=tuple(points))
+        if test_walks.listed(connection, site.id):  # those on the globe now lie elsewhere
+            test_walks.outdate_calibration(connection, site.id)
+        ask_to_refresh(connection)
     return georeference
 
 
@@ -121,7 +137,9 @@ def _summary(site: sites.Site, census: np.ndarray) -> SiteSummary:
     return SiteSummary(site.name, site.frame.label, bool(site.control_points), int(census["scans"].sum()), radios)
 
 
-def _details(radio: Radio, entries: list[maps.TileEntry], tunings: dict[tuple[Radio, int], maps.Tuned]) -> RadioDetails:
+def _details(
+    radio: Radio, entries: list[maps.TileEntry], tunings: dict[tuple[Radio, int], maps.Tuned], adjustment: Adjustment
+) -> RadioDetails:
     keys = [entry.tally["key"] for entry in entries if entry.radio is radio]
     tuning = max((tuned for (of, _), tuned in tunings.items() if of is radio), key=lambda tuned: tuned.scans).tuning
     return RadioDetails(
@@ -132,4 +150,7 @@ def _details(radio: Radio, entries: list[maps.TileEntry], tunings: dict[tuple[Ra
         round(tuning.temperature, 2),
         tuning.calibration.held_out,
         tuning.calibration.mean_error_m and round(tuning.calibration.mean_error_m, 2),
+        adjustment.rests_on,
+        adjustment.positions,
+        round(adjustment.radius_scale, 2),
     )

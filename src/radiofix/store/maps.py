@@ -1,6 +1,7 @@
 """Built tiles and tuned parameters. All of it can be made again from the survey."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import msgspec
@@ -11,10 +12,14 @@ from sqlalchemy import Connection
 from radiofix.model.arrays import Array
 from radiofix.model.ids import Radio
 from radiofix.radiomap.place_map import SURVEY_POINT
-from radiofix.radiomap.site_map import TALLY
-from radiofix.radiomap.tile import Tuning
+from radiofix.radiomap.site_map import TALLY, Layer
+from radiofix.radiomap.tile import Tile, Tuning
 from radiofix.store.database import insert_new
 from radiofix.store.tables import map_tiles, tiles, tunings
+
+
+class TileReplacedError(Exception):
+    """The map changed between reading its index and loading one of its tiles."""
 
 
 class Tuned(NamedTuple):
@@ -74,12 +79,24 @@ def publish(
     connection.execute(sa.delete(tiles).where(old & tiles.c.signature.not_in(in_use)))
 
 
-def entries(connection: Connection, site_id: int) -> list[TileEntry]:
-    """The tiles of the published map, without their data."""
-    same = (tiles.c.site_id == map_tiles.c.site_id) & (tiles.c.signature == map_tiles.c.signature)
-    query = sa.select(*tiles.c["signature", "radio", "tally", "points"]).join_from(map_tiles, tiles, same)
-    rows = connection.execute(query.where(map_tiles.c.site_id == site_id).order_by(map_tiles.c.position))
-    return [_entry(*row) for row in rows]
+def entries(connection: Connection, site_id: int, used: Sequence[str] | None = None) -> list[TileEntry]:
+    """The tiles of the published map, or those `used` by the next, without their data."""
+    if used is None:
+        published = sa.select(map_tiles.c.signature).filter_by(site_id=site_id).order_by(map_tiles.c.position)
+        used = connection.scalars(published).all()
+    query = sa.select(*tiles.c["signature", "radio", "tally", "points"]).filter_by(site_id=site_id)
+    found = {row.signature: row for row in connection.execute(query)}
+    return [_entry(*found[signature]) for signature in used if signature in found]
+
+
+def layers_of(listed: Sequence[TileEntry], load: Callable[[str], Tile]) -> dict[Radio, Layer]:
+    """`load` gives the tile of a signature."""
+    layers = {}
+    for radio in Radio:
+        if own := [entry for entry in listed if entry.radio is radio]:
+            loaders = [partial(load, entry.signature) for entry in own]
+            layers[radio] = Layer.of(loaders, [entry.tally for entry in own], [entry.core for entry in own])
+    return layers
 
 
 def _entry(signature: str, radio: str, tally: bytes, points: bytes | None) -> TileEntry:

@@ -108,6 +108,14 @@ tunings = Table(
     Column("tuning", Text, nullable=False),  # JSON
 )
 
+calibrations = Table(
+    "calibrations",
+    metadata,
+    of_site(primary_key=True),
+    Column("inputs", Text, nullable=False),
+    Column("adjustments", Text, nullable=False),  # JSON
+)
+
 # A tile is named by a digest of all that went into it, and never changes.
 tiles = Table(
     "tiles",

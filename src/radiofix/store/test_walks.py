@@ -1,4 +1,4 @@
-"""Scans with known positions that are kept for testing, and never enter a map."""
+"""Scans with known positions that are kept for testing and calibrating, and never enter a map."""
 
 from datetime import datetime
 from typing import cast
@@ -11,7 +11,9 @@ from sqlalchemy import Connection
 from radiofix.model.records import to_datetime
 from radiofix.model.scans import READING, ROW, Scans
 from radiofix.store import rows
+from radiofix.store.tables import sites
 from radiofix.store.web_tables import test_walks as table
+from radiofix.store.web_tables import validations
 
 
 class Walk(msgspec.Struct, frozen=True):
@@ -23,7 +25,14 @@ class Walk(msgspec.Struct, frozen=True):
 
 def add(connection: Connection, site_id: int, source: str, scans: Scans) -> int:
     values = {"site_id": site_id, "source": source, "time_us": rows.now_us(), "scans": len(scans), "data": _pack(scans)}
+    outdate_calibration(connection, site_id)
     return int(connection.execute(sa.insert(table).values(values).returning(table.c.id)).scalar_one())
+
+
+def remove(connection: Connection, site_id: int, walk_id: int) -> bool:
+    """False if the site has no such walk."""
+    outdate_calibration(connection, site_id)
+    return bool(rows.remove(connection, table, id=walk_id, site_id=site_id))
 
 
 def overwrite(connection: Connection, walk_id: int, scans: Scans) -> None:
@@ -41,6 +50,12 @@ def listed(connection: Connection, site_id: int) -> list[Walk]:
 def scans_of(connection: Connection, site_id: int) -> dict[int, Scans]:
     """By the id of their walk."""
     return {row.id: _unpack(row.data) for row in rows.find(connection, table, site_id=site_id)}
+
+
+def outdate_calibration(connection: Connection, site_id: int) -> None:
+    """The next build keeps every tile and calibrates anew. A cross-validation stays as current as it was."""
+    rows.change(connection, sites, {"survey_version": sites.c.survey_version + 1}, id=site_id)
+    rows.change(connection, validations, {"survey_version": validations.c.survey_version + 1}, site_id=site_id)
 
 
 def _pack(scans: Scans) -> bytes:

@@ -1,7 +1,8 @@
 import { SITE, all, api, can, get, path, query, site } from "../api.js";
+import { saveBox } from "../edits.js";
 import { confirmed, dialog, field } from "../forms.js";
-import { $, action, facts, h, load, table, toast } from "../ui.js";
-import { metres, number, percent, source } from "../words.js";
+import { $, action, facts, h, load, table } from "../ui.js";
+import { count, metres, number, percent, source } from "../words.js";
 
 const loaded = Promise.all([get(`${SITE}/layout`), all("/sites"), all(`${SITE}/places`), all(`${SITE}/test-walks`), can("track") ? all("/me/devices") : []]);
 
@@ -14,6 +15,22 @@ load($("#facts"), async () => {
     Radios: sites.find((each) => each.name === site).radios.map(source).join(", ") || "–",
   };
   return facts(rows, "large");
+});
+
+load($("#radius"), async () => {
+  const { frame, maps } = await get(SITE);
+  const rooms = frame === "places";
+  const basis = ({ radius_rests_on, radius_positions, radius_scale }) => {
+    if (radius_rests_on === "survey") return "The survey alone, which agrees with itself better than with another day or phone.";
+    const evidence = `${count(radius_positions, rooms ? "scan" : "position")} of ${radius_rests_on === "test_walks" ? "test walks" : "a later survey"}.`;
+    return rooms ? evidence : `${evidence} The radius is ${radius_scale} times what the survey alone suggests.`;
+  };
+  $("#radius").hidden = !maps.length;
+  return [
+    h("h2", rooms ? "What refusals rest on" : "What the 95% radius and refusals rest on"),
+    maps.map((each) => h("p", h("b", `${source(each.radio)}: `), basis(each))),
+    maps.some((each) => each.radius_positions < 30) && h("p", h("a", { href: `${SITE}/survey?use=test` }, "Take a test walk"), " on another day, over 30 or more positions across the site."),
+  ];
 });
 
 load($("#steps"), async () => {
@@ -34,8 +51,8 @@ load($("#steps"), async () => {
 });
 
 load($("#submissions"), async () => {
-  const { reports, added, unlocated, accuracy } = await get(`${SITE}/submissions?days=30`);
-  $("#submissions").hidden = !reports;
+  const { reports, added, unlocated, accuracy, skipped } = await get(`${SITE}/submissions?days=30`);
+  $("#submissions").hidden = !reports && !Object.keys(skipped).length;
   const columns = {
     Source: (each) => source(each.source),
     "Located|right": ({ located }) => number(located),
@@ -47,6 +64,7 @@ load($("#submissions"), async () => {
     h("h2", "Reports from phones and fleets, last 30 days"),
     facts({ Received: number(reports), "Added to the map": number(added), "On new ground": number(unlocated) }),
     accuracy.length > 0 && [table(accuracy, columns), h("small", "Each report was located without its satellite fix, before it was learnt.")],
+    Object.keys(skipped).length > 0 && table(Object.entries(skipped), { "Left out": ([why]) => why, "Count|right": ([, n]) => number(n) }),
   ];
 });
 
@@ -55,10 +73,7 @@ action(async () => {
   const policy = await get(`${SITE}/policy`);
   for (const box of boxes) box.checked = policy[box.name];
 })();
-$("#policy").onchange = action(async () => {
-  await api("PUT", `${SITE}/policy`, Object.fromEntries(boxes.map((box) => [box.name, box.checked])));
-  toast("Saved");
-});
+$("#policy").onchange = saveBox(`${SITE}/policy`);
 
 $("#export").href = `/api/v1${SITE}/scans`;
 $("#rename").onclick = action(() => {
