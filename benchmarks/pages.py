@@ -14,6 +14,7 @@ sys.path.insert(0, str(REPOSITORY / "tests"))
 from browsing import Visitor, chromium
 from serving import PASSWORD, as_json, as_process
 
+from radiofix.formats.pictures import read_picture
 from radiofix.model.accounts import ROLES
 from radiofix.model.plans import Placement, PlanSettings
 from radiofix.service import Database
@@ -70,7 +71,7 @@ def install(location):
         for folder in sorted(data_file("mall", "plans").iterdir()):
             width_m = json.loads((folder / "floor_info.json").read_text())["map_info"]["width"]
             settings = PlanSettings(folder.name, folder.name, placement=Placement(width_m))
-            add_plan(database, OPERATOR, "mall", settings, (folder / "floor_image.png").read_bytes(), 1)
+            add_plan(database, OPERATOR, "mall", settings, read_picture((folder / "floor_image.png").read_bytes()))
         with database.write() as connection:
             add_test_walk(connection, sites.get(connection, "mall"), "test.jsonl.gz", test)
         started_s = time.perf_counter()

@@ -4,6 +4,7 @@ import re
 import shutil
 from contextlib import contextmanager
 
+import pytest
 from playwright.sync_api import expect, sync_playwright
 from serving import eventually
 
@@ -120,3 +121,31 @@ class Visitor:
         expect(self.page.locator(".hint")).to_contain_text(hint)
         box = self.plan_box()
         self.page.mouse.click(box["x"] + across * box["width"], box["y"] + (1 - up) * box["height"])
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as launched:
+        yield launched
+
+
+@contextmanager
+def visiting(browser, url, screen):
+    visitor = Visitor(browser, url, screen)
+    try:
+        yield visitor
+    finally:
+        errors = list(visitor.errors)
+        visitor.context.close()
+        assert errors == []
+
+
+@pytest.fixture(params=SCREENS)
+def screen(request):
+    return request.param
+
+
+@pytest.fixture
+def visitor(browser, sqlite_server, screen):
+    with visiting(browser, sqlite_server.url, screen) as someone:
+        yield someone

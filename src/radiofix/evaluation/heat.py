@@ -1,11 +1,13 @@
 """Heat maps of scans on a square grid, and the spots most worth surveying next."""
 
 import math
+from collections.abc import Sequence
 from typing import Self
 
 import msgspec
 import numpy as np
 
+from radiofix.evaluation.footprint import Ground, surrounded_by
 from radiofix.model.arrays import Array, group_by
 from radiofix.model.frames import MEAN_RADIUS_M
 from radiofix.model.scans import Frame
@@ -17,6 +19,7 @@ _SIZES_M = [step * 10.0**power for power in range(7) for step in (1, 1.5, 2, 3, 
 _METRES_PER_DEGREE = math.radians(MEAN_RADIUS_M)
 _APART_CELLS = 4  # between two suggestions
 _GAP_CELLS = 1.5
+_GAP_M = 6.0  # indoors, a spot this far from any scan is in another room
 
 
 class Heat(msgspec.Struct, frozen=True):
@@ -45,7 +48,7 @@ class Grid:
         if rows["frame"][0] == Frame.WGS84:
             self._metres = _METRES_PER_DEGREE * np.array([max(math.cos(math.radians(rows["north"].mean())), 0.01), 1])
         xy_m = np.column_stack([rows["east"], rows["north"]]) * self._metres
-        self._spots_m = spots = xy_m[group_by(*np.round(xy_m, 1).T)[0]]
+        self.spots_m = spots = xy_m[group_by(*np.round(xy_m, 1).T)[0]]
         apart_m = np.median(KDTree(spots).query(spots, [2])[0]) if len(spots) > 1 else 0.0
         least_m = min(max(0.9 * apart_m, np.ptp(xy_m, axis=0).max() / _CELLS_ACROSS), _SIZES_M[-1])
         self.size_m = next(size_m for size_m in _SIZES_M if size_m >= least_m)
@@ -65,22 +68,22 @@ class Grid:
         means: Array = np.bincount(self._cells, np.where(known, values, 0)) / np.where(counts, counts, np.nan)
         return means
 
-    def gaps(self, more: Array) -> Array:
-        """The spots farthest from any scan: among the surveyed cells, or among `more` in the site's frame."""
-        from scipy.spatial import Delaunay, KDTree, QhullError, Voronoi
+    def gaps(self, grounds: Sequence[Ground], more: Array) -> Array:
+        """The middles of the widest gaps: on `grounds`, or else within the survey; and among `more`, in its frame."""
+        from scipy.spatial import KDTree
 
-        try:
-            between_m = Voronoi(self.centres_m).vertices  # the middles of the empty circles
-            between_m = between_m[Delaunay(self.centres_m).find_simplex(between_m) >= 0]
-        except QhullError:  # too few cells, or all in a line
-            between_m = (self.centres_m[1:] + self.centres_m[:-1]) / 2
-        spots_m = np.concatenate([between_m, more.reshape(-1, 2) * self._metres])
-        away_m = KDTree(self.centres_m).query(spots_m)[0]
+        gap_m = _GAP_CELLS * self.size_m
+        # A survey of a few points has wide cells, which must not excuse it on a plan.
+        gap_m, grounds = (min(gap_m, _GAP_M), grounds) if grounds else (gap_m, [surrounded_by(self.spots_m, gap_m)])
+        points_m = np.concatenate([*(each.points_m for each in grounds), more.reshape(-1, 2) * self._metres])
+        depths_m = np.concatenate([*(each.depths_m for each in grounds), np.full(len(more), np.inf)])
+        away_m = KDTree(self.spots_m).query(points_m)[0]
         chosen: list[int] = []
-        while len(chosen) < SUGGESTIONS and away_m.max(initial=0) > _GAP_CELLS * self.size_m:
-            chosen.append(int(away_m.argmax()))
-            away_m = np.minimum(away_m, np.linalg.norm(spots_m - spots_m[chosen[-1]], axis=1))
-        gaps_m: Array = spots_m[chosen]
+        while len(chosen) < SUGGESTIONS and away_m.max(initial=0) > gap_m:
+            # A scan covers a circle, which is half wasted against a wall.
+            chosen.append(int((np.minimum(away_m, 2 * depths_m) * (away_m > gap_m)).argmax()))
+            away_m = np.minimum(away_m, np.linalg.norm(points_m - points_m[chosen[-1]], axis=1))
+        gaps_m: Array = points_m[chosen]
         return gaps_m
 
     def worst(self, errors_m: Array) -> Array:
@@ -97,12 +100,13 @@ class Grid:
             chosen.append(int(smooth_m.argmax()))
             away_m = np.linalg.norm(self.centres_m - self.centres_m[chosen[-1]], axis=1)
             smooth_m[away_m < _APART_CELLS * self.size_m] = 0
-        worst_m: Array = self.centres_m[chosen]
+        # A cell's middle may be beyond a wall, and a surveyed spot is not.
+        worst_m: Array = self.spots_m[KDTree(self.spots_m).query(self.centres_m[chosen])[1]]
         return worst_m
 
-    def coverage(self, more: Array) -> Heat:
-        spots = self._in_frame(self._spots_m[:: len(self._spots_m) // _MAX_SPOTS + 1])
-        return msgspec.structs.replace(self.heat(self.scans, self.gaps(more)), spots=spots)
+    def coverage(self, grounds: Sequence[Ground], more: Array) -> Heat:
+        spots = self._in_frame(self.spots_m[:: len(self.spots_m) // _MAX_SPOTS + 1])
+        return msgspec.structs.replace(self.heat(self.scans, self.gaps(grounds, more)), spots=spots)
 
     def _in_frame(self, xy_m: Array) -> list[tuple[float, float]]:
         return list(map(tuple, np.round(xy_m / self._metres, 7).tolist()))

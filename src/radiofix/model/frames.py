@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Self
+from typing import Annotated, Self
 
 import msgspec
 import numpy as np
@@ -110,11 +110,12 @@ class ControlPoint(Record, frozen=True):
     y_m: Metres
     lat: Latitude
     lon: Longitude
+    plan_digest: Annotated[str | None, msgspec.Meta(description="Of the plan that it was clicked on.")] = None
 
     @classmethod
     def of(cls, values: Sequence[float | str]) -> Self:
         try:
-            fields = dict(zip(cls.__struct_fields__, map(float, values), strict=True))
+            fields = dict(zip(("x_m", "y_m", "lat", "lon"), map(float, values), strict=True))
             return msgspec.convert(fields, cls)
         except ValueError:
             raise InputError(f"a control point is x_m, y_m, lat, lon, each in range; got {list(values)}") from None

@@ -1,10 +1,12 @@
 """Floor plans, the outlines of places and timed taps, as they appear in JSON."""
 
 from datetime import datetime
-from typing import Annotated
+from typing import Annotated, Any, Literal
 
-from msgspec import Meta, Struct
+from msgspec import UNSET, Meta, Struct, UnsetType, field
 
+from radiofix.model.accounts import RowId
+from radiofix.model.edits import Was
 from radiofix.model.schema import Metres, Position, Record
 
 # As files' labels are read: no control character, and no space at either end.
@@ -30,6 +32,7 @@ class PlanSettings(Record, frozen=True, omit_defaults=False):
     floor: Title | None = None
     building: Title | None = None
     placement: Placement | None = None
+    alignment: int | None = None  # plans that were aligned with each other share this number
 
 
 class Plan(Struct, frozen=True):
@@ -38,13 +41,48 @@ class Plan(Struct, frozen=True):
     floor: str | None
     building: str | None
     placement: Placement | None
+    alignment: int | None
     width_px: int
     height_px: int
     digest: str  # of its picture
 
 
+Attachment = Literal["outlines", "taps", "imported_scans", "control_points"]
+
+
+class PlanChange(Record, frozen=True):
+    """A field that is left out stays as it is."""
+
+    name: Title | UnsetType = UNSET
+    floor: Title | UnsetType | None = UNSET
+    building: Title | UnsetType | None = UNSET
+    placement: Placement | UnsetType | None = UNSET
+    aligned_with: Annotated[RowId | None, Meta(description="The plan that the new placement was fitted to.")] = None
+    carry: Annotated[dict[Attachment, bool], Meta(description="Overrules what goes with the plan.")] = field(
+        default_factory=dict
+    )
+    carry_plans: Annotated[dict[RowId, bool], Meta(description="The same for other plans, by id.")] = field(
+        default_factory=dict
+    )
+    was: Was = None
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        given = {name: getattr(self, name) for name in ("name", "floor", "building", "placement")}
+        return {name: value for name, value in given.items() if value is not UNSET}
+
+
+class Attached(Struct, frozen=True):
+    """Something that can move with a plan, or take its new labels. `taps` counts the scans that taps placed."""
+
+    kind: Attachment | Literal["plan"]
+    count: int
+    carried: bool
+    plan: int | None = None
+
+
 class Outline(Record, frozen=True, omit_defaults=False):
-    """A polygon that names the survey scans within it. Corners are x_m and y_m, or longitude and latitude."""
+    """A polygon that names the fixes and scans within it. Corners are x_m and y_m, or longitude and latitude."""
 
     place: Title
     corners: Annotated[list[Corner], Meta(min_length=3, max_length=1000)]

@@ -148,7 +148,7 @@ def _share(places: Array, weights: Array, place: int) -> float:
     for at in range(len(places)):
         within += weights[at] if places[at] == place else 0.0
         total += weights[at]
-    return within / total
+    return float(within / total)
 
 
 @kernel

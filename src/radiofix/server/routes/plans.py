@@ -3,17 +3,18 @@
 import asyncio
 from typing import Annotated
 
-import msgspec
 from litestar import Response
 from litestar.params import JSONBody, QueryParameter
 from msgspec import Meta
 
 from radiofix.model.accounts import Page, RowId
+from radiofix.model.edits import Was
 from radiofix.model.errors import InputError
-from radiofix.model.plans import Outline, Plan, PlanSettings, Title
+from radiofix.model.plans import Attached, Outline, Plan, PlanChange, PlanSettings, Title
 from radiofix.model.schema import Record, Text
+from radiofix.model.validation import convert
 from radiofix.server.calls import MIB, PAGE, SITE, Call, Cursor, Limit, PathId, PathName, page_of, route
-from radiofix.service.fieldwork import places, plans
+from radiofix.service.fieldwork import places, plan_changes, plans
 from radiofix.service.fieldwork.layout import Layout, layout_of
 from radiofix.service.fieldwork.places import Place
 from radiofix.service.site_access import require_site
@@ -24,6 +25,12 @@ _Label = Annotated[str, QueryParameter(max_length=256)]
 
 class PlanOrder(Record, frozen=True):
     plans: Annotated[list[RowId], Meta(max_length=plans.MAX_PLANS)]
+    was: Was = None
+
+
+class NewOutline(Outline, frozen=True):
+    extend: Annotated[bool, Meta(description="Allow the name of another place, and become a part of it.")] = False
+    was: Was = None
 
 
 class Renaming(Record, frozen=True):
@@ -59,14 +66,20 @@ async def add_plan(
     The body is a PNG, JPEG, WebP, GIF, TIFF, BMP or PDF file.
     """
     labels = {"name": name.strip(), "floor": floor.strip() or None, "building": building.strip() or None}
-    try:
-        settings = msgspec.convert(labels, PlanSettings)
-    except msgspec.ValidationError as error:
-        raise InputError(str(error).replace("`$.", "`")) from None
+    settings = convert(labels, PlanSettings)
     await asyncio.to_thread(require_site, request.database, request.caller, site)
-    return await request.worker.side_process.run(
-        plans.add_plan, request.caller, site, settings, await request.body(), page
-    )
+    picture = await request.worker.side_process.run(plans.read_plan, await request.body(), page)
+    if await _has_left(request):
+        raise InputError("the upload was cancelled")
+    return await asyncio.to_thread(plans.add_plan, request.database, request.caller, site, settings, picture)
+
+
+async def _has_left(request: Call) -> bool:
+    """Once a request's body has been read, all that can follow is the end of its connection."""
+    try:
+        return (await asyncio.wait_for(request.receive(), 0.01))["type"] == "http.disconnect"
+    except TimeoutError:
+        return False
 
 
 @route("GET", f"{_PLAN}/picture", "locate", "survey", "assets", media_type="image/webp")
@@ -77,9 +90,19 @@ def picture(request: Call, site: PathName, plan: PathId) -> Response[bytes]:
 
 
 @route("PUT", _PLAN, "survey")
-def change_plan(request: Call, site: PathName, plan: PathId, data: JSONBody[PlanSettings]) -> None:
-    """Name, scale or move a plan. Survey scans keep their coordinates."""
-    plans.change_plan(request.database, request.caller, site, plan, data)
+async def change_plan(
+    request: Call,
+    site: PathName,
+    plan: PathId,
+    data: JSONBody[PlanChange],
+    preview: Annotated[bool, QueryParameter(description="Store nothing.")] = False,
+) -> list[Attached]:
+    """Name, scale or move a plan.
+
+    What was drawn, tapped or aligned on it goes with it. The answer lists that, and what stayed behind.
+    """
+    job = plan_changes.preview_change if preview else plan_changes.change_plan
+    return await asyncio.to_thread(job, request.database, request.caller, site, plan, data)
 
 
 @route("DELETE", _PLAN, "survey")
@@ -91,7 +114,7 @@ def remove_plan(request: Call, site: PathName, plan: PathId) -> None:
 @route("PUT", f"{SITE}/plan-order", "survey")
 def order_plans(request: Call, site: PathName, data: JSONBody[PlanOrder]) -> None:
     """Put the plans in order, from the bottom up."""
-    plans.order_plans(request.database, request.caller, site, data.plans)
+    plans.order_plans(request.database, request.caller, site, data.plans, data.was)
 
 
 @route("GET", f"{SITE}/places", "locate", "survey")
@@ -107,9 +130,10 @@ async def rename_place(request: Call, site: PathName, data: JSONBody[Renaming]) 
 
 
 @route("POST", f"{SITE}/outlines", "survey")
-def draw_place(request: Call, site: PathName, data: JSONBody[Outline]) -> None:
+def draw_place(request: Call, site: PathName, data: JSONBody[NewOutline]) -> None:
     """Draw a place, or a further part of one."""
-    places.draw_place(request.database, request.caller, site, data)
+    outline = Outline(data.place, data.corners, data.floor)
+    places.draw_place(request.database, request.caller, site, outline, extend=data.extend, was=data.was)
 
 
 @route("DELETE", f"{SITE}/outlines", "survey")

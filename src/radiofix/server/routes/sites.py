@@ -7,11 +7,14 @@ from litestar.params import JSONBody
 from msgspec import Meta
 
 from radiofix.model.accounts import Name, Page
+from radiofix.model.edits import Was
 from radiofix.model.frames import ControlPoint
 from radiofix.model.schema import Record
 from radiofix.server.calls import API, PAGE, SITE, Call, Cursor, Limit, PathName, page_of, route
 from radiofix.service import site_access
-from radiofix.service.site_access import Georeferencing, Policy
+from radiofix.service.fieldwork import plans
+from radiofix.service.fieldwork.plans import Georeferencing
+from radiofix.service.site_access import Policy
 from radiofix.service.sites import SiteDetails, SiteSummary, describe_site
 
 
@@ -21,9 +24,10 @@ class NewName(Record, frozen=True):
 
 class ControlPoints(Record, frozen=True):
     points: Annotated[list[ControlPoint], Meta(min_length=2, max_length=1000)]
+    was: Was = None
 
 
-@route("GET", f"{API}/sites", "locate", "survey")
+@route("GET", f"{API}/sites", "locate", "survey", "upload")
 def list_sites(request: Call, cursor: Cursor = None, limit: Limit = PAGE) -> Page[SiteSummary]:
     """List the sites."""
     return page_of(site_access.list_sites(request.database, request.caller), cursor, limit)
@@ -57,7 +61,7 @@ def delete(request: Call, site: PathName) -> None:
 @route("PUT", f"{SITE}/georeference", "survey")
 def georeference(request: Call, site: PathName, data: JSONBody[ControlPoints]) -> Georeferencing:
     """Tie a local site to the globe, so that it answers in both frames."""
-    fit = site_access.georeference(request.database, request.caller, site, data.points)
+    fit = plans.georeference(request.database, request.caller, site, data.points, data.was)
     assert fit is not None
     return fit
 
@@ -65,7 +69,7 @@ def georeference(request: Call, site: PathName, data: JSONBody[ControlPoints]) -
 @route("DELETE", f"{SITE}/georeference", "survey")
 def clear_georeference(request: Call, site: PathName) -> None:
     """Remove a site's georeference."""
-    site_access.georeference(request.database, request.caller, site, [])
+    plans.georeference(request.database, request.caller, site, [])
 
 
 @route("GET", f"{SITE}/policy", "survey")

@@ -1,14 +1,20 @@
 """Where a site is surveyed, what is heard there, and how wrong its fixes are."""
 
+import threading
+
 import msgspec
 import numpy as np
+from cachetools import LRUCache, cached
+from sqlalchemy import Connection
 
+from radiofix.evaluation.footprint import building_on, lines_of
 from radiofix.evaluation.heat import Grid, Heat
 from radiofix.evaluation.metrics import Metrics
-from radiofix.model.arrays import owners_of
+from radiofix.model.arrays import Array, owners_of
 from radiofix.model.errors import NotFoundError
 from radiofix.model.ids import IDENTIFY, Radio
 from radiofix.model.options import DEFAULTS
+from radiofix.model.plans import Plan
 from radiofix.model.scans import ROW
 from radiofix.radiomap.freshness import fresh_readings
 from radiofix.service import Database
@@ -16,9 +22,10 @@ from radiofix.service.access.callers import Caller
 from radiofix.service.evaluating import evaluate
 from radiofix.service.fieldwork.layout import on_floor, survey_positions
 from radiofix.service.site_access import usable_site
-from radiofix.store import places, rows, sites, surveys
+from radiofix.store import places, plans, rows, sites, surveys
 from radiofix.store.web_tables import validations
 
+_CACHED_PLANS = 100
 _SPOT = ["east", "north", "floor", "frame"]
 _ERROR = np.dtype([*((name, ROW[name]) for name in _SPOT), ("error_m", "<f4")])
 
@@ -32,16 +39,26 @@ class ErrorHeat(msgspec.Struct, frozen=True):
 
 
 def coverage(database: Database, caller: Caller, name: str, floor: str | None) -> Heat:
-    """Scans in each cell. The suggestions fill the widest gaps, and the drawn places that hold no scan."""
+    """Scans in each cell. The suggestions fill the building's widest gaps, and drawn places that hold no scan."""
     import shapely
 
     with database.read() as connection:
         site = usable_site(connection, caller, name)
         scans, outlines = survey_positions(connection, site).rows, places.drawn(connection, site.id).outlines
-    if not (grid := Grid.of(scans[on_floor(scans, floor) & (scans["scanned"] != 0)])):
-        return Heat()
+        if not (grid := Grid.of(scans[on_floor(scans, floor) & (scans["scanned"] != 0)])):
+            return Heat()
+        shown = [
+            each for each in plans.plans_of(connection, site.id) if each.placement and each.floor == (floor or None)
+        ]
+        lines = [_lines_of(connection, site.id, each) for each in shown]
+    grounds = [building_on(plan, its, grid.spots_m) for plan, its in zip(shown, lines, strict=True)]
     middles = [shapely.Polygon(each.corners).point_on_surface() for each in outlines if each.floor == (floor or None)]
-    return grid.coverage(shapely.get_coordinates(middles))
+    return grid.coverage(grounds, shapely.get_coordinates(middles))
+
+
+@cached(LRUCache(_CACHED_PLANS), key=lambda _connection, _site_id, plan: plan.digest, lock=threading.Lock())
+def _lines_of(connection: Connection, site_id: int, plan: Plan) -> Array:
+    return lines_of(plans.picture_data(connection, site_id, plan.id) or b"")
 
 
 def signal(database: Database, caller: Caller, name: str, floor: str | None, transmitter: str | None) -> Heat:

@@ -9,6 +9,7 @@ from cachetools import LRUCache
 from sqlalchemy import Connection
 
 from radiofix.model.arrays import Array
+from radiofix.model.edits import Was, require_unchanged
 from radiofix.model.floors import floor_order
 from radiofix.model.frames import ControlPoint
 from radiofix.model.ids import NO_TEXT, text_key
@@ -17,9 +18,9 @@ from radiofix.model.scans import Frame, Scans
 from radiofix.radiomap.outlines import outlined
 from radiofix.service import Database
 from radiofix.service.access.callers import RESTORES, Caller
-from radiofix.service.fieldwork.plans import plans_of
 from radiofix.service.site_access import usable_site
 from radiofix.store import places, rows, sites, surveys
+from radiofix.store.plans import plans_of
 
 _CACHED_SCANS = 2_000_000
 _positions: LRUCache[Hashable, Scans] = LRUCache(_CACHED_SCANS, lambda each: min(len(each) + 1, _CACHED_SCANS))
@@ -42,6 +43,11 @@ class Layout(msgspec.Struct, frozen=True):
     levels: list[Level]  # from the bottom up
     plans: list[Plan]
     outlines: list[Outline]
+    control_points: list[ControlPoint]
+
+
+class _Shown(msgspec.Struct, frozen=True):
+    plans: list[Plan]
     control_points: list[ControlPoint]
 
 
@@ -80,6 +86,13 @@ def layout_of(database: Database, caller: Caller, name: str) -> Layout:
     return Layout(
         site.name, site.frame.label, len(survey), site.map_is_current, levels, plans, outlines, [*site.control_points]
     )
+
+
+def require_as_shown(connection: Connection, site: sites.Site, was: Was) -> None:
+    """Points that were clicked on a plan mean nothing once that has moved. `was` holds fields of the `Layout`."""
+    if was:
+        shown = _Shown(plans_of(connection, site.id), [*site.control_points])
+        require_unchanged(f"the site {site.name}", shown, was)
 
 
 def _level(scans: Array, floor: str | None) -> Level:

@@ -1,18 +1,21 @@
 """Listing, drawing, renaming and merging places."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 
 import msgspec
 import numpy as np
+from sqlalchemy import Connection
 
 from radiofix.model.arrays import group_by
+from radiofix.model.edits import Was
 from radiofix.model.errors import ConflictError, InputError, NotFoundError
 from radiofix.model.ids import text_key
 from radiofix.model.plans import Outline
 from radiofix.service import Database
 from radiofix.service.access.callers import Caller
-from radiofix.service.fieldwork.layout import survey_positions
+from radiofix.service.fieldwork.layout import require_as_shown, survey_positions
 from radiofix.service.site_access import changing, usable_site
 from radiofix.store import places, sites, surveys, test_walks
 
@@ -40,15 +43,23 @@ def list_places(database: Database, caller: Caller, name: str) -> list[Place]:
     return [Place(place, building or None, floor or None, n) for (place, building, floor), n in sorted(counts.items())]
 
 
-def draw_place(database: Database, caller: Caller, name: str, outline: Outline) -> None:
+def draw_place(
+    database: Database, caller: Caller, name: str, outline: Outline, *, extend: bool = False, was: Was = None
+) -> None:
+    """With `extend`, the outline may take the name of a place that the site has, and become part of that."""
     import shapely
 
     if not shapely.Polygon(outline.corners).is_valid:
         raise InputError("an outline must enclose an area, and not cross itself - at `corners`")
     with changing(database, caller, name, "place.draw", outline.place) as transaction:
         site = sites.get(connection := transaction.connection, name)
+        require_as_shown(connection, site, was)
         if len(outlines := places.drawn(connection, site.id).outlines) >= MAX_OUTLINES:
             raise ConflictError(f"a site holds at most {MAX_OUTLINES:,} outlines")
+        if not extend and text_key(outline.place) in _names(connection, site, outlines):
+            raise ConflictError(
+                f"there is already a place named {outline.place!r}; choose another name, or `extend=true` - at `place`"
+            )
         places.save(connection, site, [*outlines, outline])
 
 
@@ -69,7 +80,7 @@ def rename_place(database: Database, caller: Caller, name: str, place: str, new_
     with changing(database, caller, name, action, f"{place} to {new_name}") as transaction:
         site = sites.get(connection := transaction.connection, name)
         outlines = places.drawn(connection, site.id).outlines
-        known = {*surveys.positions(connection, site.id).rows["place"].tolist(), *(text_key(e.place) for e in outlines)}
+        known = _names(connection, site, outlines)
         if old_key not in known:
             raise NotFoundError(f"site {name} has no place named {place!r}")
         if new_key in known - {old_key} and not merge:
@@ -82,3 +93,8 @@ def rename_place(database: Database, caller: Caller, name: str, place: str, new_
                 test_walks.overwrite(connection, walk_id, replace(scans, rows=renamed, texts=texts))
         outlines = [Outline(new_name, each.corners, each.floor) if each.place == place else each for each in outlines]
         places.save(connection, site, outlines, rewritten=True)
+
+
+def _names(connection: Connection, site: sites.Site, outlines: Sequence[Outline]) -> set[int]:
+    """The keys of the site's places, drawn or surveyed."""
+    return {*surveys.positions(connection, site.id).rows["place"].tolist(), *(text_key(e.place) for e in outlines)}

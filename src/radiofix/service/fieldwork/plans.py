@@ -1,38 +1,46 @@
-"""A site's floor plans."""
+"""A site's floor plans, and its control points."""
 
 import hashlib
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import msgspec
-import sqlalchemy as sa
 from sqlalchemy import Connection
 
+from radiofix.model.edits import Was
 from radiofix.model.errors import ConflictError, FrameError, InputError, NotFoundError
 from radiofix.model.floors import floor_order
+from radiofix.model.frames import ControlPoint
 from radiofix.model.plans import Plan, PlanSettings
 from radiofix.model.scans import Frame
 from radiofix.service import Database
 from radiofix.service.access.callers import Caller
+from radiofix.service.fieldwork.layout import require_as_shown
 from radiofix.service.site_access import changing, usable_site
+from radiofix.service.sites import georeference_site
 from radiofix.store import rows, sites
+from radiofix.store.plans import picture_data, plans_of
 from radiofix.store.web_tables import plans
+
+if TYPE_CHECKING:
+    from radiofix.formats.pictures import Picture
 
 MAX_PLANS = 500
 
 
-def plans_of(connection: Connection, site_id: int) -> list[Plan]:
-    """From the bottom up."""
-    query = sa.select(*plans.c["id", "settings", "width_px", "height_px", "digest"]).filter_by(site_id=site_id)
-    return [
-        Plan(id_, *msgspec.structs.astuple(msgspec.json.decode(settings, type=PlanSettings)), *picture)
-        for id_, settings, *picture in connection.execute(query.order_by(plans.c.rank))
-    ]
+class Georeferencing(msgspec.Struct, frozen=True):
+    scale: float
+    mirrored: bool
+    residual_m: float
 
 
-def add_plan(database: Database, caller: Caller, name: str, settings: PlanSettings, file: bytes, page: int) -> Plan:
+def read_plan(_: Database, file: bytes, page: int) -> "Picture":
     from radiofix.formats.pictures import read_picture
 
-    picture = read_picture(file, page)
+    return read_picture(file, page)
+
+
+def add_plan(database: Database, caller: Caller, name: str, settings: PlanSettings, picture: "Picture") -> Plan:
     with changing(database, caller, name, "plan.add", settings.name) as transaction:
         connection = transaction.connection
         site = sites.get(connection, name)
@@ -52,23 +60,17 @@ def add_plan(database: Database, caller: Caller, name: str, settings: PlanSettin
 
 def picture_of(database: Database, caller: Caller, name: str, plan_id: int) -> bytes:
     with database.read() as connection:
-        plan = rows.first(connection, plans, id=plan_id, site_id=usable_site(connection, caller, name).id)
-    if plan is None:
-        raise _unknown(name, plan_id)
-    return bytes(plan.data)
+        data = picture_data(connection, usable_site(connection, caller, name).id, plan_id)
+    if data is None:
+        raise unknown_plan(name, plan_id)
+    return data
 
 
-def change_plan(database: Database, caller: Caller, name: str, plan_id: int, settings: PlanSettings) -> None:
-    with changing(database, caller, name, "plan.change", settings.name) as transaction:
-        connection, values = transaction.connection, {"settings": msgspec.json.encode(settings).decode()}
-        if not rows.change(connection, plans, values, id=plan_id, site_id=sites.get(connection, name).id):
-            raise _unknown(name, plan_id)
-
-
-def order_plans(database: Database, caller: Caller, name: str, plan_ids: Sequence[int]) -> None:
+def order_plans(database: Database, caller: Caller, name: str, plan_ids: Sequence[int], was: Was = None) -> None:
     with changing(database, caller, name, "plan.order") as transaction:
-        connection = transaction.connection
-        if sorted(plan_ids) != sorted(each.id for each in plans_of(connection, sites.get(connection, name).id)):
+        site = sites.get(connection := transaction.connection, name)
+        require_as_shown(connection, site, was)
+        if sorted(plan_ids) != sorted(each.id for each in plans_of(connection, site.id)):
             raise InputError("list each of the site's plans once - at `plans`")
         _rank(connection, plan_ids)
 
@@ -77,7 +79,16 @@ def remove_plan(database: Database, caller: Caller, name: str, plan_id: int) -> 
     with changing(database, caller, name, "plan.remove", f"plan {plan_id}") as transaction:
         connection = transaction.connection
         if not rows.remove(connection, plans, id=plan_id, site_id=sites.get(connection, name).id):
-            raise _unknown(name, plan_id)
+            raise unknown_plan(name, plan_id)
+
+
+def georeference(
+    database: Database, caller: Caller, name: str, points: Sequence[ControlPoint], was: Was = None
+) -> Georeferencing | None:
+    with changing(database, caller, name, "site.georeference", f"{len(points)} control points") as transaction:
+        require_as_shown(transaction.connection, sites.get(transaction.connection, name), was)
+        fit = georeference_site(transaction, name, points)
+    return Georeferencing(fit.scale, fit.mirrored, fit.residual_m) if fit else None
 
 
 def _height(floor: str | None) -> tuple[float, str]:
@@ -89,5 +100,5 @@ def _rank(connection: Connection, plan_ids: Sequence[int]) -> None:
         rows.change(connection, plans, {"rank": rank}, plans.c.rank != rank, id=plan_id)
 
 
-def _unknown(name: str, plan_id: int) -> NotFoundError:
+def unknown_plan(name: str, plan_id: int) -> NotFoundError:
     return NotFoundError(f"site {name} has no plan {plan_id}")

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from radiofix.evaluation import simulator
+from radiofix.formats.pictures import read_picture
 from radiofix.model.accounts import ROLES, NewAsset, NewKey, Reader
 from radiofix.model.frames import ControlPoint, Plane
 from radiofix.model.plans import Outline, Placement, PlanSettings
@@ -45,13 +46,14 @@ def stage(database: Database, progress: Progress) -> Secrets:
     caller = caller_named(database, USER)
     create_site(database, SITE)
     grounds = Placement(scene.GROUNDS.width_m, scene.GROUNDS.x_m, scene.GROUNDS.y_m)
-    add_plan(database, caller, SITE, PlanSettings("The street", placement=grounds), scene.grounds_plan(), 1)
+    add_plan(database, caller, SITE, PlanSettings("The street", placement=grounds), read_picture(scene.grounds_plan()))
     for floor, rooms in scene.ROOMS.items():
         settings = PlanSettings(f"Floor {floor}", floor, "main", Placement(48))
-        add_plan(database, caller, SITE, settings, scene.floor_plan(floor), 1)
+        add_plan(database, caller, SITE, settings, read_picture(scene.floor_plan(floor)))
         for place, (west, south, east, north) in rooms.items():
             corners = [[west, south], [east, south], [east, north], [west, north]]
-            draw_place(database, caller, SITE, Outline(place, [list(map(float, each)) for each in corners], floor))
+            outline = Outline(place, [list(map(float, each)) for each in corners], floor)
+            draw_place(database, caller, SITE, outline, extend=True)
 
     world = replace(scene.world(), origin=None)  # so that the survey is in metres
     indoors = simulator.listen(world, simulator.grid(world.area, spacing_m=2, repeats=2), seed=1)

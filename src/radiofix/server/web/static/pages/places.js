@@ -1,14 +1,16 @@
 import { SITE, all, api, get, query } from "../api.js";
-import { confirmed, dialog, field, select } from "../forms.js";
+import { check, confirmed, dialog, field, select } from "../forms.js";
 import { SiteMap, dot, pin, polygon } from "../map.js";
 import { $, action, badge, empty, fill, h, iconButton, inParts, item, link, load } from "../ui.js";
 import { count } from "../words.js";
 
 const map = new SiteMap($("#stage"));
 let corners = null;
+let drawnFloor = null;
 
 function setCorners(points) {
   corners = points;
+  drawnFloor = map.floor;
   $("#draw").hidden = !!points;
   $("#drawing").hidden = !points;
   $("#finish").disabled = !(points?.length >= 3);
@@ -19,8 +21,14 @@ function setCorners(points) {
 async function finish() {
   const digits = map.geographic ? 7 : 2;
   const outline = { floor: map.floor, corners: corners.map((point) => point.map((value) => +value.toFixed(digits))) };
-  const submit = ({ place }) => api("POST", `${SITE}/outlines`, { ...outline, place: place.trim() });
-  if (!(await dialog("Name this place", field("Name", "place", { required: true }), { submit }))) return;
+  const extension = check("Add to that place", "extend", { help: "Both then go by one name, as parts of one place." });
+  extension.hidden = true;
+  const submit = ({ place, extend }) =>
+    api("POST", `${SITE}/outlines`, { ...outline, place: place.trim(), extend: Boolean(extend), was: { plans: map.layout.plans } }).catch((error) => {
+      extension.hidden &&= !(error.status === 409 && error.field === "place");
+      throw error;
+    });
+  if (!(await dialog("Name this place", [field("Name", "place", { required: true }), extension], { submit }))) return;
   setCorners(null);
   await refresh();
 }
@@ -64,7 +72,10 @@ const refresh = () =>
     return inParts(names, (part) => h("ul.list", part.map((name) => row(name, byName.get(name), names))));
   });
 
-map.onFloor = () => map.draw("chosen");
+map.onFloor = () => {
+  map.draw("chosen");
+  if (corners && map.floor !== drawnFloor) setCorners([]); // its corners were clicked on another plan
+};
 $("#draw").onclick = () => {
   setCorners([]);
   map.leaflet.getContainer().focus();

@@ -1,7 +1,8 @@
 // Floor plans: adding, ordering, scaling, aligning and georeferencing them.
 
-import { SITE, api, get, query, upload } from "../api.js";
-import { confirmed, dialog, field, numberField, select } from "../forms.js";
+import { ApiError, SITE, api, get, query, upload } from "../api.js";
+import { changes } from "../edits.js";
+import { check, confirmed, dialog, field, numberField, select } from "../forms.js";
 import { GLOBE, SiteMap, distance, dot, hasTiles, line, pin, placementOf, tag } from "../map.js";
 import { $, badge, button, empty, fill, h, iconButton, item, link, load, note, onFiles, toast } from "../ui.js";
 import { count, metres } from "../words.js";
@@ -9,8 +10,40 @@ import { count, metres } from "../words.js";
 const map = new SiteMap($("#stage"));
 let chosenId = null;
 
-const settingsOf = ({ name, floor, building, placement }) => ({ name, floor, building, placement });
-const save = (plan, changes) => api("PUT", `${SITE}/plans/${plan.id}`, { ...settingsOf(plan), ...changes });
+const ATTACHED = {
+  plan: ({ plan }) => [`The plan ${map.layout.plans.find(({ id }) => id === plan)?.name ?? ""}`],
+  outlines: (each) => [count(each.count, "drawn outline")],
+  taps: (each) => [each.count ? `${count(each.count, "scan")} placed by tapping` : "Taps that await their scans"],
+  imported_scans: (each) => [count(each.count, "imported scan"), "Leave them if their own positions and floor are right."],
+  control_points: () => ["The georeference's points"],
+};
+
+/** Boxes for what goes with a plan when it changes. `show` fills them for a change, and `save` makes one as they say. */
+function attachments(plan) {
+  const element = h("div.stack.attached");
+  const chosen = { carry: {}, carry_plans: {} };
+  const send = ({ aligned_with, carry, ...wanted }, preview) => {
+    const body = { ...changes(plan, wanted), aligned_with, carry: { ...chosen.carry, ...carry }, carry_plans: chosen.carry_plans };
+    return api("PUT", `${SITE}/plans/${plan.id}${query({ preview })}`, body);
+  };
+  const show = (wanted) =>
+    load(element, async () => {
+      const box = (each) => {
+        const [label, help] = ATTACHED[each.kind](each);
+        const onchange = ({ target }) => {
+          chosen[each.plan ? "carry_plans" : "carry"][each.plan ?? each.kind] = target.checked;
+          show(wanted);
+        };
+        return check(label, `${each.kind}${each.plan ?? ""}`, { checked: each.carried, help, onchange });
+      };
+      const attached = (await send(wanted, true)).filter(({ kind }) => !(kind in (wanted.carry ?? {})));
+      return attached.length > 0 && [h("b", "Take along"), attached.map(box)];
+    });
+  return { element, show, save: (wanted) => send(wanted) };
+}
+
+/** A placement that differs, for asking what would move before the new one is known. */
+const elsewhere = (plan) => ({ ...placementOf(plan), x_m: placementOf(plan).x_m + 1 });
 
 const labelFields = ({ name, floor, building }) => [
   field("Name", "name", { value: name, required: true }),
@@ -23,22 +56,37 @@ async function add(file) {
   const unplanned = levels.find((level) => (level.floor || levels.length === 1) && !plans.some((plan) => plan.floor === level.floor));
   const floor = unplanned ? unplanned.floor : `${plans.filter((plan) => plan.floor).length + 1}`;
   const fields = [labelFields({ name: file.name.replace(/\.\w+$/, ""), floor }), /\.pdf$/i.test(file.name) && numberField("Page", "page", { value: 1, min: 1, step: 1 })];
-  const plan = await dialog("Add a floor plan", fields, { verb: "Add plan", submit: (values) => upload(`${SITE}/plans${query(values)}`, file, 48) });
+  const submit = (values) => upload(`${SITE}/plans${query(values)}`, file, 48);
+  // Breaking off the request would not tell whether the plan had been stored.
+  const undo = ({ id }) => api("DELETE", `${SITE}/plans/${id}`);
+  const plan = await dialog("Add a floor plan", fields, { verb: "Add plan", submit, undo });
   if (plan) await refresh(plan.id);
 }
 
 async function edit(plan) {
   const { width_m, x_m, y_m, rotation_deg } = plan.placement ?? { x_m: 0, y_m: 0, rotation_deg: 0 };
+  const along = attachments(plan);
   const fields = [
     labelFields(plan),
-    h("div.pair", numberField("Width (m)", "width_m", { value: width_m, required: false }), numberField("Turn (°, anticlockwise)", "rotation_deg", { value: rotation_deg })),
+    h("div.pair", numberField("Width (m)", "width_m", { value: width_m, required: Boolean(plan.placement) }), numberField("Turn (°, anticlockwise)", "rotation_deg", { value: rotation_deg })),
     h("div.pair", numberField("Bottom left x (m)", "x_m", { value: x_m }), numberField("Bottom left y (m)", "y_m", { value: y_m })),
+    along.element,
   ];
-  const submit = ({ name, floor, building, ...numbers }) => {
-    const placement = numbers.width_m ? Object.fromEntries(Object.entries(numbers).map(([key, value]) => [key, +value])) : null;
-    return save(plan, { name: name.trim(), floor: floor.trim() || null, building: building.trim() || null, placement });
+  const wanted = (values) => ({
+    name: values.name.trim(),
+    floor: values.floor.trim() || null,
+    building: values.building.trim() || null,
+    placement: values.width_m ? Object.fromEntries(["width_m", "x_m", "y_m", "rotation_deg"].map((key) => [key, +values[key]])) : null,
+  });
+  const onOpen = (box) => {
+    const form = box.querySelector("form");
+    form.oninput = ({ target }) => {
+      const now = wanted(Object.fromEntries(new FormData(form)));
+      const moved = "placement" in changes(plan, now);
+      if (target.type !== "checkbox") along.show({ floor: now.floor, building: now.building, ...(moved && { placement: elsewhere(plan) }) });
+    };
   };
-  if (await dialog("Edit plan", fields, { submit })) await refresh(plan.id);
+  if (await dialog("Edit plan", fields, { submit: (values) => along.save(wanted(values)), onOpen })) await refresh(plan.id);
 }
 
 /** Two clicked points, or null. */
@@ -46,7 +94,10 @@ async function pickTwo(first, second) {
   const points = [];
   for (const hint of [first, second]) {
     const point = await map.pick(hint);
-    if (!point) return null;
+    if (!point) {
+      map.draw("work");
+      return null;
+    }
     points.push(point);
     map.draw("work", line(points, "bad"), points.map((each, at) => pin(each, dot("numbered", at + 1))));
   }
@@ -58,15 +109,15 @@ const surveyed = (plan) => map.layout.levels.some((level) => level.floor === pla
 
 async function scale(plan) {
   const ends = await pickTwo("Click one end of a length that you know, such as a wall", "Now click its other end");
+  if (!ends) return;
+  const along = attachments(plan);
+  along.show({ placement: elsewhere(plan) });
   const submit = ({ length_m }) => {
     const before = placementOf(plan);
-    return save(plan, { placement: rounded({ ...before, width_m: (before.width_m * length_m) / distance(...ends) }) });
+    return along.save({ placement: rounded({ ...before, width_m: (before.width_m * length_m) / distance(...ends) }) });
   };
-  const fields = [
-    numberField("Length in metres", "length_m", { min: 0.1 }),
-    surveyed(plan) && note("This floor's survey scans keep their coordinates. The plan moves under them.", "warn"),
-  ];
-  const saved = ends && (await dialog("How long is that?", fields, { submit, verb: "Set scale" }));
+  const fields = [numberField("Length in metres", "length_m", { min: 0.1 }), along.element];
+  const saved = await dialog("How long is that?", fields, { submit, verb: "Set scale" });
   map.draw("work");
   if (saved) await refresh(plan.id);
 }
@@ -75,8 +126,15 @@ async function scale(plan) {
 async function align(plan) {
   const others = map.layout.plans.filter((other) => other.placement && other.id !== plan.id);
   const choices = [...others.map((other) => [other.id, other.name]), ...(surveyed(plan) ? [["", "The survey's scans"]] : [])];
-  const fields = [h("p", "You will click two spots on this plan, far apart, and then the same two on the other. Stairs and lifts serve well."), select("Align with", "other", choices)];
-  const answer = await dialog(`Align ${plan.name}`, fields, { submit: (values) => values, verb: "Start" });
+  const along = attachments(plan);
+  const fields = [h("p", "You will click two spots on this plan, far apart, and then the same two on the other. Stairs and lifts serve well."), select("Align with", "other", choices), along.element];
+  // The survey is what the plan is fitted to, so none of it moves.
+  const target = (other) => (other ? { aligned_with: +other } : { carry: { taps: false, imported_scans: false } });
+  const onOpen = (box) => {
+    const other = box.querySelector("select");
+    (other.onchange = () => along.show({ placement: elsewhere(plan), ...target(other.value) }))();
+  };
+  const answer = await dialog(`Align ${plan.name}`, fields, { submit: (values) => values, verb: "Start", onOpen });
   if (!answer) return;
   map.draw("scans");
   const from = await pickTwo(`Click the first spot on ${plan.name}`, "Click the second spot");
@@ -98,14 +156,19 @@ async function align(plan) {
       width_m: before.width_m * factor,
       rotation_deg: (before.rotation_deg + (turn * 180) / Math.PI) % 360,
     };
-    await save(plan, { placement: rounded(placement) });
-    toast(`Aligned ${plan.name}`);
+    try {
+      await along.save({ placement: rounded(placement), ...target(answer.other) });
+      toast(`Aligned ${plan.name}`);
+    } catch (error) {
+      toast(error.message, "bad");
+    }
   }
   map.draw("work");
-  await refresh(plan.id);
+  await refresh(to ? plan.id : undefined);
 }
 
 async function georeference() {
+  const { plans, control_points } = map.layout;
   const points = [];
   for (const hint of ["Click a spot whose latitude and longitude you can look up", "Click a second spot, far from the first"]) {
     const point = await map.pick(hint);
@@ -124,9 +187,12 @@ async function georeference() {
     };
     const submit = async ({ degrees }) => {
       const [lat, lon] = degrees.trim().split(/[\s,;]+/).map(Number);
-      const both = [...points, { x_m: point[0], y_m: point[1], lat, lon }];
+      if (Math.abs(lat) > 90 || Math.abs(lon) > 180) {
+        throw new ApiError({ message: "The latitude comes first, from −90 to 90, and then the longitude, from −180 to 180.", field: "degrees" }, 422);
+      }
+      const both = [...points, { x_m: point[0], y_m: point[1], lat, lon, plan_digest: (map.plans.find(({ id }) => id === chosenId) ?? map.plans.at(-1))?.digest }];
       if (points.length) {
-        const fit = await api("PUT", `${SITE}/georeference`, { points: both });
+        const fit = await api("PUT", `${SITE}/georeference`, { points: both, was: { plans, control_points } });
         const off = Math.abs(fit.scale - 1);
         if (off > 0.1) toast(`Georeferenced, but the plan's scale is ${Math.round(off * 100)}% off the ground's. Check both.`, "bad");
         else toast("Georeferenced. Fixes now also give latitude and longitude.");
@@ -142,7 +208,7 @@ async function move(plan, step) {
   const ids = map.layout.plans.map(({ id }) => id);
   const at = ids.indexOf(plan.id);
   [ids[at], ids[at + step]] = [ids[at + step], ids[at]];
-  await api("PUT", `${SITE}/plan-order`, { plans: ids });
+  await api("PUT", `${SITE}/plan-order`, { plans: ids, was: { plans: map.layout.plans } });
   await refresh();
 }
 
@@ -225,6 +291,9 @@ const refresh = (planId) =>
   });
 
 map.onFloor = () => {
+  // The spots that were clicked belong to the plan that was shown.
+  if (map.cancelPick) toast("Stopped, because the floor changed.");
+  map.cancelPick?.();
   const here = map.layout.plans.filter(({ floor }) => floor === map.floor);
   const plan = here.find(({ id }) => id === chosenId) ?? here[0];
   const wasAlone = Boolean(map.only);

@@ -52,7 +52,11 @@ function paint({ east, north, value, scans, cell, cell_m, suggested }, kind) {
   return [
     h("small", `${count(value.length, "square")} of ${cell_m} m.${sorted.length < value.length ? ` Grey: ${kind.none.toLowerCase()}.` : ""}`),
     suggested.length > 0 && [h("h2", "Survey next"), h("p.muted", kind.next), h("ul.list", suggested.map(spot)), link("Go to the survey", `${SITE}/survey`)],
-    kind === KINDS.coverage && !suggested.length && note("There is no wide gap within the surveyed area.", "good"),
+    kind === KINDS.coverage &&
+      !suggested.length &&
+      (map.plans.some(({ floor }) => floor === map.floor)
+        ? note("There is no wide gap in the building.", "good")
+        : note("The survey surrounds no wide gap. Without a plan of this floor, nothing tells what lies beyond it.")),
   ];
 }
 
