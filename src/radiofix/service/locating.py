@@ -23,13 +23,15 @@ from radiofix.positioning.atlas import Atlas, Provenance
 from radiofix.positioning.locator import Locator, queries_of
 from radiofix.positioning.tracking import Sites, resume
 from radiofix.radiomap.place_map import SURVEY_POINT, PlaceMap
-from radiofix.radiomap.site_map import Layer, SiteMap
+from radiofix.radiomap.site_map import SiteMap
 from radiofix.radiomap.tile import Tile
 from radiofix.service import Progress, no_progress
+from radiofix.service.calibration import stored_factors
 from radiofix.service.rebuilding import rebuild
 from radiofix.service.tile_files import TileFiles
 from radiofix.store import dossiers, maps, places, sites, surveys, towers
 from radiofix.store.database import Transactions
+from radiofix.store.maps import TileReplacedError as TileReplacedError
 
 T = TypeVar("T")
 
@@ -39,10 +41,6 @@ Where = str | frozenset[int] | None
 CACHE_BYTES = 512 * 2**20
 # A mapped tile costs its process only what is derived from it, and a file descriptor.
 _MAPPED_SHARE, _LEAST_MAPPED_BYTES = 32, 2**19
-
-
-class TileReplacedError(Exception):
-    """The map changed between reading its index and loading one of its tiles."""
 
 
 class _Cached(NamedTuple):
@@ -64,6 +62,7 @@ class Maps:
 
     Without `build`, a map that is behind its survey is used as it is, until someone else rebuilds it.
     With `files`, tiles are mapped from there, and shared with whoever else does so.
+    With `held_out`, for scoring, no scan gains from a calibration on the test scans of its own walk or position.
     """
 
     def __init__(
@@ -74,7 +73,9 @@ class Maps:
         *,
         build: bool = True,
         files: TileFiles | None = None,
+        held_out: bool = False,
     ) -> None:
+        self._held_out = held_out
         self._database, self._only, self._build, self._files = database, only, build, files
         self._refreshing = threading.Lock()
         self._tiles: LRUCache[str, _Cached] = LRUCache(cache_bytes, lambda each: min(each.size_bytes, cache_bytes))
@@ -157,7 +158,8 @@ class Maps:
                 points = before.points
             else:
                 entries, located = maps.entries(connection, site.id), towers.of_site(connection, site.id)
-                layers, signatures = self._layers(site, entries), tuple(entry.signature for entry in entries)
+                layers = maps.layers_of(entries, partial(self._tile, site.id))
+                signatures = tuple(entry.signature for entry in entries)
                 points = np.concatenate([np.empty(0, SURVEY_POINT), *(entry.points for entry in entries)])
             provenance = _provenance(surveys.imports_of(connection, site.id))
             names = surveys.texts_of(connection, site.id, np.unique(points["place"]).tolist())
@@ -168,16 +170,9 @@ class Maps:
                 corrections = corrections_of(dossiers.rules(connection, site.id))
         georeference = Georeference(site.control_points) if site.control_points else None
         site_map = SiteMap(site.name, site.frame, layers, georeference, located, place_map)
-        locator = Locator(site_map, installed_modules(), corrections)
+        factors = stored_factors(self._database, site, site_map, corrections, self._held_out)
+        locator = Locator(site_map, installed_modules(), corrections, factors)
         return Loaded(site, locator, signatures, corrections, points, provenance)
-
-    def _layers(self, site: sites.Site, entries: list[maps.TileEntry]) -> dict[Radio, Layer]:
-        layers = {}
-        for radio in Radio:
-            if own := [entry for entry in entries if entry.radio is radio]:
-                loaders = [partial(self._tile, site.id, entry.signature) for entry in own]
-                layers[radio] = Layer.of(loaders, [entry.tally for entry in own], [entry.core for entry in own])
-        return layers
 
     def _tile(self, site_id: int, signature: str) -> Tile:
         with self._lock:
