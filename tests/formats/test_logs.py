@@ -12,6 +12,7 @@ from sample_files import MAC, NEOSTUMBLER, OLD_WIGLE, OPENCELLID, TOWER_COLLECTO
 
 from radiofix import Gnss, InputError, Position, Reading, read_scans
 from radiofix.formats import towers
+from radiofix.formats.assembling import distinct, distinct_in_runs
 from radiofix.formats.identities import keys_of, transmitter_keys
 from radiofix.formats.reader import Reader
 from radiofix.model.ids import IDENTIFY, Radio, text_key
@@ -43,6 +44,62 @@ def test_wigle_names_that_were_not_quoted(name):
     assert (intake.skipped, "line 5" in intake.first_errors[0]) == (1, True)
 
 
+@pytest.mark.parametrize("header", [WIGLE, OLD_WIGLE], ids=["1.6", "1.4"])
+@pytest.mark.parametrize("name", ["Larch", "a,b,c"])
+@pytest.mark.parametrize(
+    "rest",
+    ["6,2437000,-58,12.5,45.5,40,0,WIFI", "6,-58,12.5,45.5,40,0,WIFI", "6,2437,-58,12.5,45.5,40,0,5A03BA,7,WIFI"],
+    ids=["kismet", "1.4", "1.6"],
+)
+def test_wigle_rows_of_another_version_than_the_header(header, name, rest):
+    (scan,), intake = read(
+        "\r\n".join([*header.splitlines()[:2], f"{MAC},{name},[ESS],2026-03-01 10:00:00,{rest}", ""])
+    )
+    (heard,) = scan.wifi
+    assert (heard.ssid, heard.rssi_dbm, scan.position, intake.skipped) == (name, -58, Position(lat=12.5, lon=45.5), 0)
+    assert heard.frequency_mhz == (None if header is WIGLE and rest.startswith("6,-58") else 2437)
+
+
+EMPTY_LOGS = {
+    "header.csv": "\n".join(OLD_WIGLE.splitlines()[:2]),
+    "first line.csv": OLD_WIGLE.splitlines()[0] + "\n",
+    "nothing.csv": "",
+    "zeros.csv": "\0" * 512,
+    "wide.csv": "x,y,Larch,Oak\n",
+}
+
+
+def test_a_zip_is_read_whatever_its_logs_are_called_and_says_what_it_passed_over():
+    logs = {"a.wiglecsv": WIGLE, "b.log.gz": gzip.compress(WIGLE.encode()), "c": "x;y;ap1\n1;2;-50", "d.dat": TRACE}
+    others = {"README.txt": "Hello", "plan.png": b"\x89PNG", "plot.py": "plot(a, x, y, z)\nshow()"}
+    scans, intake = read(zipped(logs | others | EMPTY_LOGS), "any")
+    assert len(scans) == 4
+    assert "passed over what is no table or log: README.txt, plan.png, plot.py" in intake.remarks
+
+
+@pytest.mark.parametrize(
+    ("text", "years"),
+    [
+        (WIGLE.replace("2025-03-04", "1970-01-01"), [None]),
+        (TOWER_COLLECTOR.replace("2025-03-04", "1980-01-06"), [None]),
+        (NEOSTUMBLER["wifis.csv"].replace("1760000000000", "9000"), [None]),
+        ("time,room,ap1\n0,a,-50\n0,b,-50\n1772615702000,c,-50", [None, None, 2026]),
+        ("time,room,ap1\n1970-01-01T00:00:05Z,a,-50\n1970-01-01T00:00:09Z,b,-50", [None, None]),
+        ("time,room,ap1\n0,a,-50\n0,b,-50", [None, None]),
+    ],
+)
+def test_a_clock_that_was_not_set_gives_no_time(text, years):
+    scans, intake = read(text)
+    assert [scan.time and scan.time.year for scan in scans] == years
+    assert intake.notes["times from a clock that was not set"] >= years.count(None)
+
+
+def test_elapsed_time_spaces_a_track_but_is_shown_as_no_date():
+    reader = Reader(b"time,room,ap1\n0,a,-50\n2.5,b,-50")
+    first, second = scans = reader.whole()
+    assert ((second.time - first.time).total_seconds(), reader.preview(scans).first_time) == (2.5, None)
+
+
 def test_old_wigle_times_may_be_local():
     text = OLD_WIGLE.replace("2025", "2019")
     assert "`timezone=" in read(text)[1].remarks[0]
@@ -66,7 +123,12 @@ def test_a_neostumbler_export_gives_the_scan_that_its_upload_does():
 
 
 @pytest.mark.parametrize(
-    ("text", "id_"), [(TOWER_COLLECTOR, "wcdma:244:5:41:70000"), (OPENCELLID, "lte:244:5:41:70000")]
+    ("text", "id_"),
+    [
+        (TOWER_COLLECTOR, "wcdma:244:5:41:70000"),
+        (OPENCELLID, "lte:244:5:41:70000"),
+        (OPENCELLID.replace(",50,", ",30,").replace("LTE", "UMTS"), "wcdma:244:5:41:70000"),
+    ],
 )
 def test_tower_collector(text, id_):
     (scan,), _ = read(text)
@@ -127,6 +189,18 @@ MACS = st.builds(
     st.sampled_from(":-."),
     st.sampled_from([str.lower, str.upper]),
 )
+
+
+@given(st.lists(st.tuples(st.none() | st.sampled_from("ab"), st.integers(0, 2))))
+def test_distinct_rows_are_numbered_as_they_first_appear(rows):
+    columns = pl.DataFrame(rows, {"a": pl.String, "b": pl.Int64}, orient="row").get_columns()
+    different = list(dict.fromkeys(rows))
+    for number in (distinct, distinct_in_runs):
+        numbers, firsts = number(*columns)
+        assert (numbers.tolist(), firsts.tolist()) == (
+            list(map(different.index, rows)),
+            list(map(rows.index, different)),
+        )
 
 
 @given(st.lists(MACS | st.text(min_size=1)), st.sampled_from(Radio))

@@ -14,6 +14,7 @@ from support import at
 
 from radiofix import InputError
 from radiofix.formats.jsonl import encode_scans
+from radiofix.formats.lists import read_assets, read_inventory
 from radiofix.formats.options import ReadOptions
 from radiofix.formats.reader import Reader
 
@@ -54,6 +55,8 @@ FILES = {
     "workbook": samples.workbook(Survey=samples.cells(samples.WIDE)),
     "workbook's parts": parts_of(samples.workbook(Survey=samples.cells(samples.WIDE))),
     "parquet": samples.parquet(samples.LONG),
+    "utf-16": samples.WIDE.encode("utf-16"),
+    "gzipped towers": gzip.compress(samples.TOWERS.encode(), mtime=0),
 }
 
 
@@ -72,9 +75,9 @@ def mutated(content, rng):
 
 
 @pytest.mark.parametrize("name", FILES)
-def test_a_mutated_file_is_read_or_refused(name):
+def test_a_mutated_file_is_read_or_refused(name, capfd):
     rng = random.Random(name)
-    for _ in range(MUTATIONS):
+    for _ in range(MUTATIONS // 3 if name == "parquet" else MUTATIONS):  # which starts a process each time
         options = ReadOptions(skip_invalid=rng.random() < 0.5, timezone=rng.choice([None, "Europe/Oslo"]))
         reader = Reader(mutated(FILES[name], rng), options, purpose=rng.choice(["survey", "survey", "queries", "any"]))
         with suppress(InputError):
@@ -83,3 +86,24 @@ def test_a_mutated_file_is_read_or_refused(name):
             # Whatever was accepted is valid, so that it can be exported and imported again.
             again = Reader(encode_scans(scans), ReadOptions(skip_invalid=True))
             assert len(again.whole()) == len(scans)
+    assert capfd.readouterr() == ("", "")  # a library's panic is printed even if it is caught
+
+
+@pytest.mark.parametrize(
+    ("read", "text"),
+    [
+        (read_assets, 'name,label,tag,readers\ncart-7,"a, b",tag-1,uma ulf#3\nbed,,,\n'),
+        (read_inventory, "id,name,x,y,floor,group\na,Dock,1.5,2,1,r\nb,Hall,3,4,-1,r\n"),
+    ],
+)
+def test_a_mutated_list_is_read_or_refused(read, text):
+    rng = random.Random(text)
+    for _ in range(3 * MUTATIONS):
+        with suppress(InputError):
+            assert all(read(mutated(text, rng)))
+
+
+def test_a_workbook_that_announces_too_many_texts_is_refused():
+    parts, name = FILES["workbook's parts"], "xl/sharedStrings.xml"
+    with pytest.raises(InputError, match="damaged workbook"):
+        Reader(samples.zipped(parts | {name: parts[name].replace(b'uniqueCount="', b'uniqueCount="999999999')})).whole()

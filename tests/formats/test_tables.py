@@ -9,8 +9,9 @@ from sample_files import LONG, WIDE, A, B, cells, parquet, read, workbook, zippe
 from support import readings, scans_of
 
 from radiofix import InputError, Position, read_scans
-from radiofix.formats.reader import Reader
+from radiofix.formats import sheets
 from radiofix.formats.binary import span_of
+from radiofix.formats.reader import Reader
 
 EXPECTED = [
     {
@@ -226,6 +227,20 @@ def test_a_code_page_that_had_to_be_assumed_is_reported():
     with pytest.warns(UserWarning, match="`encoding="):
         read_scans(data)
     assert next(iter(read_scans(data, encoding="cp1251"))).position.place == "лифт"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
+def test_the_start_of_a_long_file_gives_its_encoding(monkeypatch, encoding):
+    data = ("place,ap1\n" + "Café,-50\n" * 9).encode(encoding)
+    for size in range(30, 42):
+        monkeypatch.setattr(sheets, "_ENCODING_BYTES", size)
+        assert {scan.position.place for scan in read(data)[0]} == {"Café"}
+
+
+def test_a_code_page_that_shows_only_later_is_refused(monkeypatch):
+    monkeypatch.setattr(sheets, "_ENCODING_BYTES", 12)
+    with pytest.raises(InputError, match=r"line 3: .*`encoding="):
+        read("place,ap1\nHall,-50\nCafé,-50".encode("cp1252"))
 
 
 def test_one_of_several_sheets_or_files_can_be_chosen():

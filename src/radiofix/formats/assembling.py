@@ -1,6 +1,6 @@
 """Columns of readings, in any order, become `Scans`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -35,21 +35,24 @@ def distinct(*columns: pl.Series) -> tuple[Array, Array]:
 
     Rows are compared by a 64-bit hash, which is longer than the keys that their texts become.
     """
-    frame = pl.DataFrame({str(at): column for at, column in enumerate(columns)})
-    hashes = (columns[0].hash() if len(columns) == 1 else frame.hash_rows()).to_numpy()
-    # The readings of a scan mostly follow each other, and such a run needs looking up only once.
+    hashes = _hashes(columns)
+    firsts = hashes.arg_unique()
+    numbers = hashes.replace_strict(hashes[firsts], pl.int_range(len(firsts), dtype=pl.Int32, eager=True))
+    return numbers.cast(pl.Int32).to_numpy(), firsts.cast(pl.Int32).to_numpy()
+
+
+def distinct_in_runs(*columns: pl.Series) -> tuple[Array, Array]:
+    """As `distinct`, but quicker where equal rows mostly follow each other, as those of one scan do."""
+    hashes = _hashes(columns).to_numpy()
     starts = np.flatnonzero(np.append(len(hashes) > 0, hashes[1:] != hashes[:-1]))
-    if 2 * len(starts) > len(hashes):
-        return _numbered(hashes)
-    numbers, firsts = _numbered(hashes[starts])
+    numbers, firsts = distinct(pl.Series(hashes[starts]))
     return numbers.repeat(np.diff(starts, append=len(hashes))), starts[firsts]
 
 
-def _numbered(hashes: Array) -> tuple[Array, Array]:
-    values = pl.Series(hashes)
-    firsts = values.arg_unique()
-    numbers = values.replace_strict(values[firsts], pl.int_range(len(firsts), dtype=pl.Int32, eager=True))
-    return numbers.cast(pl.Int32).to_numpy(writable=True), firsts.cast(pl.Int32).to_numpy()
+def _hashes(columns: Sequence[pl.Series]) -> pl.Series:
+    if len(columns) == 1:
+        return columns[0].hash()
+    return pl.DataFrame({str(at): column for at, column in enumerate(columns)}).hash_rows()
 
 
 def assembled(rows: Array, keys: Array, heard: Heard, texts: Mapping[int, str], intake: Intake) -> Scans:

@@ -1,5 +1,6 @@
 """Sheets from Parquet files and workbooks."""
 
+import re
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -11,14 +12,13 @@ import polars as pl
 
 from radiofix.formats import trial
 from radiofix.formats.columns import listed
-from radiofix.formats.containers import MAX_EXPANDED_BYTES, Zip, matches
+from radiofix.formats.containers import Zip, matches
 from radiofix.formats.intake import Intake
 from radiofix.formats.sheets import MAX_COLUMNS, SAMPLE_ROWS, TITLE_LINES, Sheet, Types, below_header, header_among
 from radiofix.model.arrays import Array
 from radiofix.model.errors import InputError
 from radiofix.model.jit import kernel
 
-_TRIAL_S = 120  # at the usual limit of size
 _BYTES_A_VALUE = 32  # in the workbook's parser
 _R, _EQUALS, _SPACE, _A, _Z, _ZERO, _NINE = b"r= az09"
 _LOWER_CASE = 32
@@ -41,13 +41,12 @@ def _undamaged(kind: str, own: type[Exception] = OSError) -> Iterator[None]:
 def _try_apart(kind: str, data: bytes, intake: Intake) -> None:
     allowance = intake.allowance
     limits = (f"{limit:.0f}" for limit in (allowance.limit_bytes, allowance.max_rows, allowance.max_values))
-    timeout_s = _TRIAL_S * max(1, allowance.limit_bytes / MAX_EXPANDED_BYTES)
-    try:
-        command = [sys.executable, "-P", trial.__file__, kind, *limits]
-        subprocess.run(command, input=data, capture_output=True, check=True, timeout=timeout_s)
-    except subprocess.SubprocessError:
+    command = [sys.executable, "-P", trial.__file__, kind, *limits]
+    if subprocess.run(
+        command, input=data, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=False
+    ).returncode:
         limit = f"{allowance.limit_bytes / 2**20:,.0f} MiB"
-        raise InputError(f"damaged {kind}, or one that expands to far more than {limit}") from None
+        raise InputError(f"damaged {kind}, or one that expands to far more than {limit}")
 
 
 def parquet_sheet(data: bytes, intake: Intake) -> Sheet:
@@ -89,11 +88,9 @@ def workbook_sheet(data: bytes, parts: Zip, intake: Intake, zipped: bool) -> She
     """In a workbook that is itself `zipped`, the option `part` may have named the file."""
     import fastexcel
 
-    # A worksheet is loaded as a full rectangle, so that one far value in a tiny file could take all memory.
-    spans = [span_of(content) for content in map(parts.read, parts.names) if b"sheetData" in content]
-    intake.allowance.require(sum(height * width for height, width in spans) * _BYTES_A_VALUE)
-    intake.allowance.require_table(max((height for height, _ in spans), default=0) - 1)
-    _try_apart("workbook", data, intake)
+    _check_lengths(parts, intake)
+    if intake.uploaded:  # a checksum shows damage by accident, but a server must outlive any file
+        _try_apart("workbook", data, intake)
     found: dict[str, tuple[pl.DataFrame, int, int]] = {}
     with _undamaged("workbook", fastexcel.FastExcelError):
         book = fastexcel.read_excel(data)
@@ -116,6 +113,19 @@ def workbook_sheet(data: bytes, parts: Zip, intake: Intake, zipped: bool) -> She
     values.columns = list(map(str, range(frame.width)))
     last = next(filter(any, reversed(list(_texts(values.tail(5))))), [])
     return Sheet(header, lambda types: values, sample, at + 2 + passed, last=last)
+
+
+def _check_lengths(parts: Zip, intake: Intake) -> None:
+    """The parser makes room for all the texts that are announced, and for each worksheet as a full rectangle."""
+    values = 0
+    for content in map(parts.read, parts.names):
+        if (texts := re.search(rb'uniqueCount="(\d{1,30})', content[:4096])) and int(texts[1]) > len(content):
+            raise InputError("damaged workbook")
+        if b"sheetData" in content:
+            height, width = span_of(content)
+            values += height * width
+            intake.allowance.require(values * _BYTES_A_VALUE)
+            intake.allowance.require_table(height - 1)
 
 
 def _texts(frame: pl.DataFrame) -> Iterator[list[str]]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 
 from radiofix.model.errors import InputError
 
@@ -52,6 +53,7 @@ KNOWN = frozenset(name for names in NAMES.values() for name in names) | {"level"
 _UNIT = re.compile(r"[(\[]\s*(m|met(er|re)s?|deg(rees)?|°|dbm|%|mhz|utc|wgs ?84)\s*[)\]]")
 
 
+@lru_cache(4096)
 def plain(name: str) -> str:
     return re.sub(r"[\W_]+", "", _UNIT.sub("", name.lower()))
 

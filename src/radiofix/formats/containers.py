@@ -43,12 +43,15 @@ class Allowance:
         if rows * columns > self.max_values:
             raise InputError(f"has more than {self.max_values:,.0f} values, counting empty ones; {self._advice}")
 
-    def stream(self, *, endless: bool) -> None:
-        """For a file that is read block by block, of which little is kept."""
-        self.max_rows = inf
-        self.max_values = inf
-        if endless:
-            self.left_bytes = inf
+    @contextmanager
+    def in_blocks(self, *, endless: bool) -> Iterator[None]:
+        """While a table is read block by block, its rows do not count. If it is `endless`, nor do its bytes."""
+        limits, left_bytes = (self.max_rows, self.max_values), self.left_bytes
+        self.max_rows = self.max_values = inf
+        self.left_bytes = inf if endless else left_bytes
+        yield
+        self.max_rows, self.max_values = limits
+        self.left_bytes = min(self.left_bytes, left_bytes)
 
     def gunzipped(self, stream: IO[bytes]) -> io.BufferedReader:
         return io.BufferedReader(_Metered(gzip.GzipFile(fileobj=stream), self, "gzip"), HEAD_BYTES)

@@ -25,6 +25,7 @@ class Intake:
     purpose: Purpose
     name: str  # of the file at hand, which may lie within a zip
     allowance: Allowance = field(default_factory=Allowance)
+    uploaded: bool = False
     layout: str = ""
     storage: dict[str, str] = field(default_factory=dict)  # such as the encoding and separator
     columns: dict[str, str] = field(default_factory=dict)  # role -> name

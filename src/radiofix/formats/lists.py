@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import numpy as np
+import polars as pl
 
 from radiofix.formats.columns import listed, plain
 from radiofix.formats.containers import Allowance
@@ -39,8 +40,12 @@ def read_assets(data: bytes) -> list[NewAsset]:
     """`readers` holds user names, or `user#7` for one key, with spaces or commas between them."""
     with _without_options():
         text, sheet, rows = _table(data, _ASSET_COLUMNS)
-        if unknown := [name for name in sheet.header if name and name not in rows.names.values()]:
-            raise InputError(f"an asset has no {listed(unknown)}; the columns are {listed(list(_ASSET_COLUMNS))}")
+        for at, name in enumerate(sheet.header):
+            if name not in rows.names.values() and (
+                name or sheet.load({at: pl.String})[str(at)].str.strip_chars().replace("", None).count()
+            ):
+                known = listed(list(_ASSET_COLUMNS))
+                raise InputError(f"column {name or at + 1!r:.40} is not known; the columns are {known}")
         # An empty value clears what an asset had, but one that a short line leaves out changes nothing.
         lines = io.StringIO(text.decode(errors="replace").split("\n", sheet.first - 1)[-1], newline="\n")
         widths = [len(fields) for fields in csv.reader(lines, delimiter=sheet.separator or ",")]
@@ -50,10 +55,17 @@ def read_assets(data: bytes) -> list[NewAsset]:
     for at, row in enumerate(_texts(rows)):
         fields = {role: value for role, value in row.items() if columns[role] < widths[rows.index[at]]}
         if "readers" in fields:
-            readers = re.findall(r"[^\s,;]+", fields["readers"])
-            fields["readers"] = [dict(zip(("user", "key"), each.split("#", 1), strict=False)) for each in readers]
+            fields["readers"] = [_reader(each, rows.where(at)) for each in re.findall(r"[^\s,;]+", fields["readers"])]
         assets.append(_record(fields, NewAsset, rows.where(at)))
     return assets
+
+
+def _reader(word: str, where: str) -> dict[str, str | None]:
+    if not (match := re.fullmatch(r"(?P<user>[^#]+)(#(?P<key>[1-9][0-9]*))?", word)):
+        raise InputError(
+            f"{where}: {word!r:.60} is neither a user's name, nor one with a key's number, such as name#12"
+        )
+    return match.groupdict()
 
 
 def read_inventory(data: bytes) -> list[Item]:

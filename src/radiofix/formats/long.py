@@ -5,7 +5,15 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from radiofix.formats.assembling import LEFT_OUT, Heard, assembled, distinct, mark_scanned, split_at_repeats
+from radiofix.formats.assembling import (
+    LEFT_OUT,
+    Heard,
+    assembled,
+    distinct,
+    distinct_in_runs,
+    mark_scanned,
+    split_at_repeats,
+)
 from radiofix.formats.cells import LIMITS
 from radiofix.formats.columns import OF_READINGS, ROLES, listed, plain
 from radiofix.formats.identities import keys_of
@@ -199,7 +207,7 @@ def _scans(rows: Rows, transmitter: Array) -> tuple[Array, Array]:
 
 def _alike(rows: Rows, columns: list[pl.Series]) -> tuple[Array, Array]:
     """As `distinct`, but floor "1" is floor " 1.0"."""
-    scan, firsts = distinct(*columns)
+    scan, firsts = distinct_in_runs(*columns)
     typed = [column.name for column in columns if column.dtype == pl.String]
     if rows.from_app or not typed:
         return scan, firsts

@@ -81,7 +81,7 @@ class Reader:
         unnamed = "the data" if isinstance(source, bytes) else "standard input" if source == STANDARD_STREAM else None
         self.name = name or unnamed or str(source)
         self._allowance = Allowance(max_expanded_bytes, fixed=bool(name))
-        self.intake = Intake(options or ReadOptions(), purpose, self.name, self._allowance)
+        self.intake = Intake(options or ReadOptions(), purpose, self.name, self._allowance, uploaded=bool(name))
 
     def batches(self, progress: Callable[[int, int], None] | None = None) -> Iterator[Scans]:
         """`progress` is told the bytes read and the size of the file. Lines from a pipe come as they arrive."""
@@ -153,8 +153,8 @@ class Reader:
 
         if self.intake.purpose != "survey":
             raise InputError("this holds tower positions, not scans; import it into a site")
-        self._allowance.stream(endless=not self._alone)  # the world is several GiB
-        read_towers(stream, headed, self.intake)
+        with self._allowance.in_blocks(endless=not self._alone):  # the world is several GiB
+            read_towers(stream, headed, self.intake)
 
     def _zipped(self, data: bytes, depth: int) -> Iterator[Scans]:
         intake, parts = self.intake, Zip(data, self._allowance)

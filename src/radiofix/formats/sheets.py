@@ -82,7 +82,7 @@ def decoded(data: bytes, intake: Intake) -> bytes:
 
 def count_rows(text: bytes, width: int, intake: Intake) -> int:
     """Refuses too many. Every line takes the memory of a whole row, however short it is."""
-    codes = np.frombuffer(text, np.uint8)
+    codes = np.frombuffer(text, np.uint8)  # several times quicker than `text.count`
     rows = sum(np.count_nonzero(codes[at : at + 2**18] == ord("\n")) for at in range(0, len(codes), 2**18))
     intake.allowance.require_table(rows - 1)
     if rows * (width + 1) > 2 * len(text) + 2**23:
@@ -91,13 +91,8 @@ def count_rows(text: bytes, width: int, intake: Intake) -> int:
 
 
 def _separator(line: str) -> str:
-    sniffer = csv.Sniffer()
-    sniffer.preferred = list(_SEPARATORS)
-    try:
-        # Without its quoted parts, whose separators are not the file's.
-        return sniffer.sniff(re.sub('"[^"]*"?|\'', "x", line[:512]), "".join(_SEPARATORS)).delimiter
-    except csv.Error:
-        return ","
+    unquoted = re.sub('"[^"]*"?', "x", line[:512])
+    return next((mark for mark in _SEPARATORS if mark in unquoted), ",")
 
 
 def _split(line: str) -> tuple[list[str], str]:

@@ -10,7 +10,7 @@ from radiofix.formats.cells import LIMITS, MAX_CDMA_SYSTEM, MAX_MCC, MAX_MNC, NO
 from radiofix.formats.columns import column_named
 from radiofix.formats.identities import digests
 from radiofix.formats.intake import Intake
-from radiofix.formats.sheets import text_sheet
+from radiofix.formats.sheets import count_rows, text_sheet
 from radiofix.formats.values import Rows, describe, loaded
 from radiofix.model.arrays import Array
 from radiofix.model.errors import InputError
@@ -20,7 +20,7 @@ from radiofix.model.towers import MAX_TOWERS, TOWER
 ELSEWHERE = "towers outside the chosen countries or box"
 _HEADER = b"radio,mcc,net,area,cell,unit,lon,lat,range,samples,changeable,created,updated,averageSignal\n"
 _NUMBERS = ("mcc", "net", "area", "cell", "lon", "lat", "range", "samples")
-_BLOCK_BYTES = 2**23
+_BLOCK_BYTES = 2**24
 
 
 def read_towers(stream: io.BufferedReader, headed: bool, intake: Intake) -> None:
@@ -36,7 +36,7 @@ def read_towers(stream: io.BufferedReader, headed: bool, intake: Intake) -> None
         intake.towers += [_towers(rows)] if len(rows) else []
         if sum(map(len, intake.towers)) > MAX_TOWERS:
             raise InputError(f"more than {MAX_TOWERS:,} towers; choose some with `country=MCC` or `box=W,S,E,N`")
-        lines_before += block.count(b"\n") - (0 if header else 1)
+        lines_before += count_rows(block, 0, intake) - (0 if header else 1)
         header = header or (sheet.separator or ",").join(sheet.header).encode() + b"\n"
 
 

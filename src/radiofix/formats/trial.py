@@ -1,17 +1,20 @@
 """A program that reads a Parquet file or a workbook from standard input, only to show that it can be read.
 
-A wrong length within such a file makes its parser end the process, or take all memory. So it is first tried here.
+A wrong length within such a file makes its parser end the process, hang, or take all memory, so it is tried here first.
 The arguments are the kind of file, then the most bytes, rows and values that it may hold.
 """
 
+import faulthandler
 import os
 import sys
 from contextlib import suppress
 
+_SECONDS_A_GIB = 60
 _OWN_BYTES = 2**30  # for the interpreter, the libraries and their threads
 
 
 def _confine(limit_bytes: int) -> None:
+    faulthandler.dump_traceback_later(_SECONDS_A_GIB * max(1, limit_bytes / 2**30), exit=True)
     os.environ["POLARS_MAX_THREADS"] = "2"
     with suppress(ImportError, ValueError, OSError):  # Windows has no limits, and lower ones may be in force
         import resource

@@ -11,7 +11,7 @@ from radiofix.formats.assembling import distinct
 from radiofix.formats.identities import keys_of
 from radiofix.formats.intake import Intake, LineError
 from radiofix.formats.sheets import Sheet
-from radiofix.formats.tables import ALTERED, MISSING
+from radiofix.formats.tables import ALTERED, FENCE, MISSING
 from radiofix.model.arrays import Array
 from radiofix.model.decoding import tidy_label
 from radiofix.model.schema import MAX_TEXT_LENGTH
@@ -218,8 +218,8 @@ def _without_values(frame: pl.DataFrame, names: Mapping[str, str]) -> pl.Series:
         part = column if doubtful is None else column[doubtful]
         blank = part.is_null()
         if part.dtype == pl.String:
-            blank |= part.str.strip_chars(" \t\ufeff").is_in(["", names[column.name]])
-            blank |= part.str.starts_with("```") | part.str.starts_with("~~~")
+            text = part.str.strip_chars(" \t\ufeff")
+            blank |= text.is_in(["", names[column.name]]) | text.str.contains(f"^{FENCE.pattern}")
         doubtful = blank.arg_true() if doubtful is None else doubtful.filter(blank)
         if not len(doubtful):
             break
