@@ -1,8 +1,8 @@
 """Readies an estimator for a tile. Parameters that were not set are chosen by cross-validation on its survey."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -20,12 +20,11 @@ from radiofix.estimators.validation import losses, make_folds
 from radiofix.model.arrays import Array, frozen
 from radiofix.model.ids import Radio
 from radiofix.model.options import PARAMETERS, Options
+from radiofix.radiomap.derived import derived as derived
 from radiofix.radiomap.observations import Observations
 from radiofix.radiomap.points import GRID_M, Postings, reference_points
 from radiofix.radiomap.survey import Survey
 from radiofix.radiomap.tile import Calibration, Tile
-
-T = TypeVar("T")
 
 METHODS = {
     "nn": NN,
@@ -36,7 +35,6 @@ METHODS = {
     "mao": MAO,
     "bhattacharyya": BHATTACHARYYA,
 }
-_KEPT_PER_TILE = 12
 # Validation takes as many queries as walk this many postings, within limits.
 _POSTINGS_BUDGET = 30_000_000
 _QUERIES = (150, 1500)
@@ -70,16 +68,6 @@ def estimator_for(tile: Tile, radio: Radio, options: Options) -> Estimator:
     reduction = REDUCTIONS["two-phase" if options.reduction == "two-phase" else "lossless"]
     key = options.method, options.burst, reduction, *sorted(given.items())
     return derived(tile, key, lambda: _fit(tile.survey, method, given, options.burst, reduction))
-
-
-def derived(tile: Tile, key: Hashable, derive: Callable[[], T]) -> T:
-    """Keep a few results with the tile. Threads may derive one twice, and get equal results."""
-    result: T | None = tile.derived.get(key)
-    if result is None:
-        if len(tile.derived) >= _KEPT_PER_TILE:
-            tile.derived.clear()
-        result = tile.derived[key] = derive()
-    return result
 
 
 def references_of(survey: Survey, reference: str, grid_m: float = GRID_M, min_aps: int = 0) -> References:

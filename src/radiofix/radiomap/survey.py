@@ -19,7 +19,7 @@ SPOT = np.dtype([("x_m", "<f4"), ("y_m", "<f4"), ("level", "<i4"), ("place", "<i
 LEVEL = np.dtype([("building", "<i8"), ("floor", "<i8"), ("mapped", "<i8")])
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False, weakref_slot=True)
 class Survey:
     """Scan i was taken at `spots[i]`, heard row i of `scans`, and is held out with `groups[i]`."""
 

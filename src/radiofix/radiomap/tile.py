@@ -58,11 +58,8 @@ class Tile:
     routers: Array  # for each transmitter, the one that stands for its router
     tuning: Tuning
     texts: dict[int, str]  # of its buildings, floors and places
-    # What the papers' methods derive from `survey` on first use, by their settings.
-    derived: dict[Any, Any] = dataclasses.field(default_factory=dict)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A copy leaves `derived` behind."""
         return Tile.from_buffer, (self.to_bytes(),)
 
     def to_bytes(self) -> bytes:
