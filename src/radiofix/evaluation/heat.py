@@ -9,14 +9,13 @@ import numpy as np
 
 from radiofix.evaluation.footprint import Ground, surrounded_by
 from radiofix.model.arrays import Array, group_by
-from radiofix.model.frames import MEAN_RADIUS_M
+from radiofix.model.frames import METRES_PER_DEGREE
 from radiofix.model.scans import Frame
 
 _MAX_SPOTS = 4000  # a phone draws them at once
 _CELLS_ACROSS = 60  # at most; more are too small to tell apart
 SUGGESTIONS = 5
 _SIZES_M = [step * 10.0**power for power in range(7) for step in (1, 1.5, 2, 3, 4, 5, 7.5)][2:]
-_METRES_PER_DEGREE = math.radians(MEAN_RADIUS_M)
 _APART_CELLS = 4  # between two suggestions
 _GAP_CELLS = 1.5
 _GAP_M = 6.0  # indoors, a spot this far from any scan is in another room
@@ -46,7 +45,7 @@ class Grid:
 
         self._metres = np.ones(2)  # in a unit of the frame
         if rows["frame"][0] == Frame.WGS84:
-            self._metres = _METRES_PER_DEGREE * np.array([max(math.cos(math.radians(rows["north"].mean())), 0.01), 1])
+            self._metres = METRES_PER_DEGREE * np.array([max(math.cos(math.radians(rows["north"].mean())), 0.01), 1])
         xy_m = np.column_stack([rows["east"], rows["north"]]) * self._metres
         self.spots_m = spots = xy_m[group_by(*np.round(xy_m, 1).T)[0]]
         apart_m = np.median(KDTree(spots).query(spots, [2])[0]) if len(spots) > 1 else 0.0

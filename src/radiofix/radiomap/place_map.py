@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from radiofix.model.arrays import Array, frozen, group_by
-from radiofix.model.frames import MEAN_RADIUS_M
+from radiofix.model.frames import METRES_PER_DEGREE
 from radiofix.model.ids import NO_TEXT, text_key
 from radiofix.model.plans import Outline
 from radiofix.model.scans import Frame, Scans
@@ -21,7 +21,6 @@ _OUTLINE = np.dtype(
     [(name, "i8") for name in ("place", "floor", "first", "end")]
     + [(name, "f8") for name in ("west", "south", "east", "north")]
 )
-METRES_PER_DEGREE = math.radians(MEAN_RADIUS_M)
 _SPACINGS_SAMPLED = 100
 
 

@@ -11,7 +11,10 @@ const map = new SiteMap($("#stage"));
 let chosenId = null;
 
 const ATTACHED = {
-  plan: ({ plan }) => [`The plan ${map.layout.plans.find(({ id }) => id === plan)?.name ?? ""}`],
+  plan: (each) => {
+    const { name = "", floor } = map.layout.plans.find(({ id }) => id === each.plan) ?? {};
+    return [`The plan “${name}”${floor ? `, floor ${floor}` : ""}`];
+  },
   outlines: (each) => [count(each.count, "drawn outline")],
   taps: (each) => [each.count ? `${count(each.count, "scan")} placed by tapping` : "Taps that await their scans"],
   imported_scans: (each) => [count(each.count, "imported scan"), "Leave them if their own positions and floor are right."],
