@@ -5,11 +5,11 @@ With one, or with one and any other from elsewhere, knowing a router's address w
 
 import numpy as np
 
-from radiofix.estimators.fitting import derived
 from radiofix.integrity.expecting import expectation
 from radiofix.model.arrays import Array
 from radiofix.model.jit import finite_kernel
 from radiofix.model.scans import Scans
+from radiofix.radiomap.derived import derived
 from radiofix.radiomap.field import Field
 from radiofix.radiomap.likeness import Levels, of_one_box
 from radiofix.radiomap.observations import Observations
