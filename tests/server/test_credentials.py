@@ -3,6 +3,10 @@
 import pytest
 from serving import PASSWORD, SITE, events, eventually, refusal
 
+from radiofix.service import Database
+from radiofix.service.access.callers import holders_of
+from radiofix.service.webhooks import NewWebhook, add_webhook
+
 API, ME, USERS = "/api/v1", "/api/v1/me", "/api/v1/users"
 FOLLOW = f"{API}/locate?follow=true&device=phone"
 OWN = {"X-Requested-With": "radiofix"}
@@ -63,8 +67,16 @@ def test_whatever_an_expiring_key_makes_expires_with_it(server):
     pair(server, short)
     short.post(f"{ME}/families", json={"site": SITE}).raise_for_status()
     assert [each["expires"] for each in owner.get(f"{ME}/keys").json()["items"][-2:]] == [issued["expires"]] * 2
+    assert short.put(f"{ME}/mqtt", json={"assets": True}).status_code == 403
+    with Database(server.location) as database:  # to the server itself, so that the URL is nobody else's
+        with database.read() as connection:
+            holder = holders_of(connection, [issued["id"]])[issued["id"]]
+        add_webhook(database, holder, NewWebhook(server.url), ["127.0.0.0/8"])
+    assert len(owner.get(f"{API}/webhooks").json()["items"]) == 1
     assert short.post(USERS, json={"name": "new", "password": PASSWORD}).status_code == 403
     assert short.put(f"{USERS}/umar/password", json={"password": PASSWORD}).status_code == 403
+    owner.delete(f"{ME}/keys/{issued['id']}")
+    assert owner.get(f"{API}/webhooks").json()["items"] == []
 
 
 def test_a_session_issues_lasting_keys_and_a_label_makes_no_session(sqlite_server):

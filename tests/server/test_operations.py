@@ -128,7 +128,7 @@ def test_known_callers_are_answered_for_a_while_without_the_database(postgres_ur
 
 
 def test_a_backup_is_restored_under_a_running_server(server, scans, tmp_path):
-    user, key = server.client("ursula"), server.key("umar")
+    user, key, revoked = server.client("ursula"), server.key("ursula"), server.key("umar")
     user.put("/api/v1/me/history", json={"days": 1})
     fix = user.post(f"{LOCATE}?follow=true", json=scans[0]).json()
     with Database(server.location) as database:
@@ -139,6 +139,7 @@ def test_a_backup_is_restored_under_a_running_server(server, scans, tmp_path):
         server.client("adam").delete("/api/v1/users/umar")
         restore(database, backup)
     eventually(lambda: server.client(key=key).post(LOCATE, json=scans[0]).json() == fix)
+    assert server.client(key=revoked).post(LOCATE, json=scans[0]).status_code == 401
     assert server.client("ines").post("/api/v1/sites/new/scans", json={"scans": scans}).status_code == 201
 
 

@@ -140,4 +140,8 @@ def test_the_account_and_backup_commands(database_location, tmp_path):
     run(database_location, "restore", tmp_path / "backup", text="n\n")
     assert len(listed("user", "list")) == 1
     run(database_location, "restore", tmp_path / "backup", "--yes")
-    assert listed("key", "list", "umar")[0]["scopes"] == ["locate"]
+    assert listed("key", "list", "umar") == []
+    assert listed("user", "list")[1]["disabled"]
+    for command, disabled in (("enable", False), ("disable", True)):
+        run(database_location, "user", command, "umar")
+        assert listed("user", "list")[1]["disabled"] == disabled

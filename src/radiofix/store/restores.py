@@ -55,7 +55,7 @@ def _narrow_accounts(backup: Connection, target: Connection) -> tuple[list[str],
     current = {row.id: row for row in rows.find(target, users)}
     passwords, disabled = [], []
     for old in rows.find(backup, users):
-        values = {"disabled": True}
+        values: dict[str, object] = {"disabled": True}
         if now := current.get(old.id):
             roles = " ".join(role for role in old.roles.split() if role in now.roles.split())
             values = {name: getattr(now, name) for name in ("password_hash", "provisional", "given_hash")}

@@ -102,7 +102,7 @@ def caller_of(user: rows.Row, key: rows.Row | None = None) -> Caller:
 def holders_of(connection: Connection, key_ids: Iterable[int]) -> dict[int, Caller]:
     """For work done later under these keys, of which some may have been revoked, have expired or be disabled."""
     found = [key for part in chunks(list(key_ids)) for key in rows.find(connection, keys, id=list(part))]
-    owners = {id_: rows.first(connection, users, id=id_) for id_ in {key.user_id for key in found}}
+    owners = {id_: rows.find(connection, users, id=id_)[0] for id_ in {key.user_id for key in found}}
     alive = (key for key in found if not key.expires_us or key.expires_us > rows.now_us())
     return {key.id: caller_of(owners[key.user_id], key) for key in alive if not owners[key.user_id].disabled}
 
