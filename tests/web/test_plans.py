@@ -1,15 +1,17 @@
 """Changing plans, drawing rooms and finding gaps, through the routes on both databases."""
 
 import socket
+import threading
 
 import numpy as np
 import pytest
 from floor_plans import NEW, SQUARE, WALLS, Site, picture
-from serving import SITE, as_json, eventually, office
+from serving import DEADLINE_S, SITE, as_json, eventually, office
 
 from radiofix.evaluation.footprint import building_on, lines_of
 from radiofix.formats.pictures import read_picture
 from radiofix.model.plans import Placement, Plan
+from radiofix.service.fieldwork import plans
 
 
 @pytest.fixture
@@ -146,11 +148,22 @@ def test_a_taken_name_is_joined_only_when_that_is_asked_for(site):
     assert [(each["place"], each["floor"]) for each in site.layout["outlines"]] == [("kitchen", "1"), ("kitchen", "2")]
 
 
-def test_a_plan_whose_sender_has_left_is_not_stored(sqlite_server, sqlite_site):
+def test_a_plan_whose_sender_has_left_is_not_stored(sqlite_server, sqlite_site, monkeypatch):
+    reading, left, read_plan = threading.Event(), threading.Event(), plans.read_plan
+
+    def slowly(*arguments):
+        picture = read_plan(*arguments)
+        reading.set()
+        left.wait(DEADLINE_S)
+        return picture
+
+    monkeypatch.setattr(plans, "read_plan", slowly)
     file, key = picture(WALLS), sqlite_server.key("ines")
     head = f"POST {NEW}/plans HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {key}\r\nContent-Length: {len(file)}"
     with socket.create_connection(("127.0.0.1", int(sqlite_server.url.rpartition(":")[2]))) as connection:
         connection.sendall(f"{head}\r\n\r\n".encode() + file)
+        assert reading.wait(DEADLINE_S)
+    left.set()
     kept = sqlite_site.add("1", file)
     assert [each["id"] for each in sqlite_site.layout["plans"]] == [kept]
 
