@@ -9,8 +9,11 @@ from comparisons.drive import STRETCHES, drives, town
 import radiofix
 from radiofix.evaluation import simulator
 from radiofix.evaluation.metrics import measure
+from radiofix.model.ids import text_key
+from radiofix.model.scans import Frame
 from radiofix.positioning.tracking import follow
 from radiofix.positioning.tracking.motion import CONSTANTS, TUNED
+from radiofix.radiomap.groups import trace_groups
 
 PAGE = "docs/tracking.md"
 TARGETED = ("tetam", "mall", "jiading")
@@ -93,6 +96,36 @@ def rooms(run):
     run.table(PAGE, "tracking-rooms", header, rows)
 
 
+def quartered(heard, receivers, coordinates):
+    """What some receivers heard, with the four quarters of `tetam`'s floor as rooms."""
+    heard, names = heard.keeping(np.isin(heard.readings["key"], receivers)), {text_key(name): name for name in "ABCD"}
+    rows = heard.rows.copy()
+    rows["place"] = np.array(list(names))[2 * (rows["east"] > 10.3) + (rows["north"] > 8.8)]
+    if not coordinates:
+        rows["frame"], rows["east"], rows["north"] = Frame.NONE, np.nan, np.nan
+    return replace(heard, rows=rows, texts={**heard.texts, **names})[np.diff(heard.offsets) > 0]
+
+
+def stands(run):
+    survey, rows = scans("tetam", "survey"), []
+    for site, coordinates in (("coordinates", True), ("places only", False)):
+        changes, hits = [], []
+        for fold in range(4):
+            receivers = np.random.default_rng(fold).choice(np.unique(survey.readings["key"]), 4, replace=False)
+            heard = quartered(survey, receivers, coordinates)
+            traces = trace_groups(heard)
+            held = traces % 4 == fold
+            outcomes = three_ways(radiofix.RadioMap.fit(heard[~held]), heard[held], always=True)
+            for trace in np.unique(traces[held]):
+                named = [each.fixes["place"][traces[held] == trace] for each in outcomes]
+                changes.append([np.count_nonzero(np.diff(each)) for each in named])
+            hits.append([each.metrics().place_hit for each in outcomes])
+        columns = map(percent, np.mean(hits, axis=0)), np.count_nonzero(changes, axis=0), np.sum(changes, axis=0)
+        rows.append([site, len(changes), *(" / ".join(map(str, column)) for column in columns)])
+    header = ["Site", "Stands", "Right room (single / track / smooth)", "Stands that change room", "Changes"]
+    run.table(PAGE, "tracking-stands", header, rows)
+
+
 def speed(run):
     radio_map, queries = fitted("mall"), scans("mall", "test")
     fixes, singles = radio_map.locate(queries), [queries[at] for at in range(300)]
@@ -145,7 +178,7 @@ def tune(run):
     print(f"{CONSTANTS.names}: chosen {np.exp(chosen(located)).round(3).tolist()}, in use {TUNED.item()}")
 
 
-PARTS = {"real": real, "handover": handover, "rooms": rooms, "speed": speed}
+PARTS = {"real": real, "handover": handover, "rooms": rooms, "stands": stands, "speed": speed}
 
 
 def configure(parser):

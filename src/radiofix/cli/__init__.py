@@ -8,7 +8,19 @@ from typing import Annotated
 
 import typer
 
-from radiofix.cli import accounts, backups, demo, evaluate, locate, monitor, protocols, serve, sites, surveys
+from radiofix.cli import (
+    accounts,
+    backups,
+    demo,
+    evaluate,
+    locate,
+    monitor,
+    protocols,
+    serve,
+    sites,
+    surveys,
+    test_walks,
+)
 from radiofix.cli.arguments import DB_HELP
 from radiofix.cli.output import checked_output, warn
 from radiofix.model.errors import RadiofixError
@@ -33,6 +45,7 @@ app.command("serve")(serve.serve)
 app.command("backup")(backups.backup)
 app.command("restore")(backups.restore)
 app.add_typer(sites.app, name="sites")
+app.add_typer(test_walks.app, name="test-walks")
 app.add_typer(monitor.app, name="monitor")
 app.add_typer(accounts.users, name="user")
 app.add_typer(accounts.keys, name="key")

@@ -124,13 +124,13 @@ def georeference(
 ) -> None:
     """Tie a local site to the globe, so that it answers in both frames."""
     from radiofix.model.frames import ControlPoint
-    from radiofix.service import site_access
     from radiofix.service.access.callers import OPERATOR
+    from radiofix.service.fieldwork import plans
 
     if bool(point) == clear:
         raise InputError("give --point two or more times, or --clear")
     points = [ControlPoint.of(each.split(",")) for each in point or ()]
-    fit = site_access.georeference(open_database(context), OPERATOR, site, points)
+    fit = plans.georeference(open_database(context), OPERATOR, site, points)
     if fit is None:
         say(f"{site} is no longer georeferenced.")
         return

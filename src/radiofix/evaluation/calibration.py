@@ -128,9 +128,9 @@ def _adjustment_of(scores: Array, evidence: Evidence) -> Adjustment | None:
     answered = scores[(scores["novelty"] <= limit) & np.isfinite(scores["miss"])]
     if _position_count(answered):
         count, scale = _position_count(answered), radius_scale(answered["miss"], answered["position"])
-    return (
-        Adjustment(evidence.basis, count, scale if evidence.may_narrow else max(scale, 1.0), limit) if count else None
-    )
+    # A later survey tested another map than today's, and may be the same visit as the first. It can only widen.
+    scale = scale if evidence.basis == "test_walks" else max(scale, 1.0)
+    return Adjustment(evidence.basis, count, scale, limit) if count else None
 
 
 def _position_count(scores: Array) -> int:

@@ -11,7 +11,7 @@ from radiofix.model.arrays import Array, group_by, rank_in_group
 from radiofix.model.errors import InputError
 from radiofix.model.frames import Georeference
 from radiofix.model.ids import Radio
-from radiofix.model.scans import DAY_US, NO_TIME, Frame, Scans
+from radiofix.model.scans import Frame, Scans
 from radiofix.positioning.building import fit_site
 from radiofix.radiomap.groups import position_groups
 from radiofix.radiomap.site_map import Layer, SiteMap
@@ -52,7 +52,6 @@ class Evidence(NamedTuple):
     scans: Scans
     surveyed: Array  # for each scan, the bits of the radios that the map knows where it was taken
     layers: Callable[[], Mapping[Radio, Layer]]  # of a map that has not learnt these scans
-    may_narrow: bool
     earlier: Scans | None = None  # what that map was built from, unless it is the site's own
 
 
@@ -90,14 +89,11 @@ def of_test_walks(walks: Sequence[KeptWalk], history: History, site: SiteMap) ->
     current = np.isin(scans.rows["frame"], [Frame.NONE, site.frame])
     for time_us in np.unique(origins["time_us"][origins["replaces"]]):
         current &= (stored_us > time_us) | (_near(scans.rows, rows[origins["time_us"] == time_us]) == 0)
-    return Evidence("test_walks", scans[current], _near(scans.rows[current], rows), lambda: site.layers, True)
+    return Evidence("test_walks", scans[current], _near(scans.rows[current], rows), lambda: site.layers)
 
 
 def of_later_survey(history: History) -> Evidence | None:
-    """The newest imports where they went over old ground again, with a map of the imports before them.
-
-    One of the same day agrees with the survey as well as cross-validation does, so it may only widen the radius.
-    """
+    """The newest imports where they went over old ground again, with a map of the imports before them."""
     trusted = ~history.origins["contributed"]
     origins = history.origins[trusted]
     # What came before a replacement is no longer a whole survey.
@@ -114,7 +110,7 @@ def of_later_survey(history: History) -> Evidence | None:
         surveyed = _near(later.rows, earlier.rows)
         later, surveyed = later[surveyed != 0], surveyed[surveyed != 0]
         if (count := len(np.unique(positions_of(later)))) > most:
-            best = Evidence("later_survey", later, surveyed, _map_of(earlier), _on_other_days(later, earlier), earlier)
+            best = Evidence("later_survey", later, surveyed, _map_of(earlier), earlier)
             most = count
         if most >= _WANTED_POSITIONS:
             break
@@ -136,11 +132,6 @@ def _map_of(survey: Scans) -> Callable[[], Mapping[Radio, Layer]]:
             return {}
 
     return layers
-
-
-def _on_other_days(later: Scans, earlier: Scans) -> bool:
-    ours, theirs = later.rows["time_us"], earlier.rows["time_us"]
-    return NO_TIME not in ours and NO_TIME not in theirs and not np.isin(ours // DAY_US, theirs // DAY_US).any()
 
 
 def _near(rows: Array, survey: Array) -> Array:

@@ -36,7 +36,7 @@ def evaluate(
 
     With `move`, strong transmitters trade places in the scans that are located.
     """
-    maps = Maps(database, name)
+    maps = Maps(database, name, held_out=True)
     maps.refresh(progress)
     survey = Scans.concatenate(list(survey_batches(database, name)) if test is None or move else [])
     with database.read() as connection:

@@ -1,11 +1,13 @@
 """Test walks, which stay out of the map, and the acceptance report that they give."""
 
+from collections.abc import Sequence
 from datetime import datetime
 
 import msgspec
 import numpy as np
 from sqlalchemy import Connection
 
+from radiofix.evaluation.evidence import distinct_scans
 from radiofix.evaluation.metrics import Metrics, Outcomes, check_truth, measure
 from radiofix.evaluation.scenarios import blinded
 from radiofix.evaluation.simulator.listening import SIMULATED
@@ -20,14 +22,16 @@ from radiofix.model.scans import Frame, Scans
 from radiofix.radiomap.outlines import outlined
 from radiofix.service import Database
 from radiofix.service.access.callers import Caller
+from radiofix.service.calibration import walks_and_survey
 from radiofix.service.fieldwork.layout import survey_positions
 from radiofix.service.locating import Maps
 from radiofix.service.site_access import changing, usable_site
-from radiofix.store import places, rows, sites, surveys, test_walks, web_tables
+from radiofix.store import places, rows, sites, test_walks
 from radiofix.store.test_walks import Walk as Walk
 
 MAX_TEST_SCANS = 200_000
 _DRAWN = 5000
+_ROUNDING = 1e-12  # 99.9 / 100 is more than 999 / 1000
 
 
 class Result(msgspec.Struct, frozen=True):
@@ -47,13 +51,15 @@ class Spot(msgspec.Struct, frozen=True, array_like=True):
 
 
 class Acceptance(msgspec.Struct, frozen=True):
-    """Test scans that are `also_surveyed` would flatter the map, and are left out."""
+    """Test scans that are `repeated` from an earlier walk, or `also_surveyed`, would skew it and are left out."""
 
     site: str
     time: datetime
     within_m: float
     share: float
     survey_scans: int
+    test_walks: int
+    repeated: int
     also_surveyed: int
     simulated: bool
     overall: Result
@@ -72,6 +78,14 @@ def add_test_walk(connection: Connection, site: sites.Site, source: str, scans: 
     return test_walks.add(connection, site.id, source, scans)
 
 
+def keep_test_walks(database: Database, caller: Caller, name: str, files: Sequence[tuple[str, Scans]]) -> list[Walk]:
+    """Each source's scans as a walk: all of them or none."""
+    with changing(database, caller, name, "test.add", f"{sum(len(scans) for _, scans in files)} scans") as transaction:
+        site = sites.get(connection := transaction.connection, name)
+        ids = [add_test_walk(connection, site, source, scans) for source, scans in files]
+        return [walk for walk in test_walks.listed(connection, site.id) if walk.id in ids]
+
+
 def list_test_walks(database: Database, caller: Caller, name: str) -> Page[Walk]:
     with database.read() as connection:
         return Page(test_walks.listed(connection, usable_site(connection, caller, name).id))
@@ -80,7 +94,7 @@ def list_test_walks(database: Database, caller: Caller, name: str) -> Page[Walk]
 def remove_test_walk(database: Database, caller: Caller, name: str, walk_id: int) -> None:
     with changing(database, caller, name, "test.remove", f"walk {walk_id}") as transaction:
         connection = transaction.connection
-        if not rows.remove(connection, web_tables.test_walks, id=walk_id, site_id=sites.get(connection, name).id):
+        if not test_walks.remove(connection, sites.get(connection, name).id, walk_id):
             raise NotFoundError(f"site {name} has no test walk {walk_id}")
 
 
@@ -88,21 +102,21 @@ def acceptance(database: Database, caller: Caller, name: str, within_m: float, s
     """Passed where at least `share` of the test scans are located within `within_m`. A scan with no fix fails."""
     with database.read() as connection:
         site = usable_site(connection, caller, name)
-        walks, survey = test_walks.scans_of(connection, site.id), survey_positions(connection, site)
+        (walks, nearby), survey = walks_and_survey(connection, site), survey_positions(connection, site)
         outlines = places.drawn(connection, site.id).outlines
-        if not walks:
-            raise ConflictError(f"site {name} has no test walks yet")
-        leaked = surveys.holds(connection, site.id, test := Scans.concatenate(list(walks.values())))
-    if leaked.all():
+    if not walks:
+        raise ConflictError(f"site {name} has no test walks yet")
+    test, _, repeated, also_surveyed = distinct_scans(walks, nearby.scans)
+    if not len(test):
         raise ConflictError("every test scan is also in the survey, so they prove nothing; take a new test walk")
-    test, maps = outlined(test[~leaked], outlines), Maps(database, name)
+    test, maps = outlined(test, outlines), Maps(database, name, held_out=True)
     maps.refresh()
     outcomes = measure(maps.locate(blinded(test), name, Options(track=track)))
     truth, within = outcomes.truth, _within(outcomes, within_m)
 
     def result(label: str | None, which: Array) -> Result:
         met = float(within[which].mean())
-        return Result(label, met, met >= share, outcomes[which].metrics())
+        return Result(label, met, met >= share - _ROUNDING, outcomes[which].metrics())
 
     def by(column: str) -> list[Result]:
         keys = np.unique(truth[column]).tolist()
@@ -112,7 +126,7 @@ def acceptance(database: Database, caller: Caller, name: str, within_m: float, s
     drawn = np.flatnonzero(truth["frame"] == site.frame if site.frame else [])[:: len(truth) // _DRAWN + 1]
     spots = zip(truth[drawn][["floor", "east", "north"]].tolist(), within[drawn].tolist(), strict=True)
     return Acceptance(
-        name, moment(rows.now_us()), within_m, share, len(survey), int(leaked.sum()),
+        name, moment(rows.now_us()), within_m, share, len(survey), len(walks), repeated, also_surveyed,
         bool((truth["extra"] == text_key(SIMULATED)).any()),
         result(None, np.ones(len(truth), bool)), by("floor"), by("place"), by("device"),
         [Spot(test.texts.get(floor), east, north, met) for (floor, east, north), met in spots],
