@@ -153,6 +153,20 @@ def test_stands_that_were_tapped_offline_outlive_the_tab_and_are_joined(me, ines
     assert [scan["position"]["x_m"] for scan in placed] == pytest.approx([12, 24, 36], abs=0.5)
 
 
+def test_two_tabs_add_to_one_log(me, ines):
+    first = me.page
+    for number, page in enumerate((first, me.context.new_page(), first), 1):
+        me.page = page
+        if page is not first:
+            me.open(PAGE)
+        if number > 1:
+            me.sees(f"{number - 1} trace")
+        me.tap(number / 4, 0.5, "where you stand")
+        me.press("Done early")
+        me.sees(re.compile(f"{number} traces? · no scans yet"))
+    eventually(lambda: [len(each["taps"]["traces"]) for each in listed(ines, "tap-logs")] == [3])
+
+
 def test_each_dropped_file_is_stored_as_its_own_preview_showed_it(me, ines):
     me.open("/sites/new/import")
     files = [

@@ -41,7 +41,8 @@ def link(connection: Connection, measurement_id: int, tap_log_id: int) -> None:
 
 
 def log_of(connection: Connection, measurement_id: int) -> int | None:
-    return connection.scalar(sa.select(links.c.tap_log_id).filter_by(measurement_id=measurement_id))
+    row = rows.first(connection, links, measurement_id=measurement_id)
+    return int(row.tap_log_id) if row else None
 
 
 def of_logs(connection: Connection, tap_log_ids: Sequence[int]) -> dict[int, rows.Row]:

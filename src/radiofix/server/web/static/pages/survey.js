@@ -83,6 +83,7 @@ async function startMeasuring(name, order, onChange) {
 
 /** A scanner app's stands and walks share a log, so that one file is joined to them all. */
 function openAppLog() {
+  log = keptLogs().find(({ id, key }) => log && (key === log.key || (id && id === log.id))) ?? log; // another tab may be ahead
   if (log?.taps.test !== isTest()) log = TapLog.start({ name: `Walk of ${date(new Date())}`, traces: [], test: isTest() });
   return log;
 }
@@ -163,18 +164,18 @@ function endStand(ending) {
 
 async function standWithApp(position) {
   const start = new Date();
-  const trace = standAt(position, start, later(start, STAND_S));
+  let end = later(start, STAND_S);
   const own = openAppLog();
-  own.taps.traces.push(trace);
+  own.taps.traces.push(standAt(position, start, end));
   undone = [];
   tapsChanged();
   const doneEarly = () => {
-    trace[1].time = new Date();
+    own.taps.traces.at(-1)[1].time = end = new Date();
     own.save();
   };
   showStatus(h("h2", "Stand still"), h("progress", { max: STAND_S, value: 0, "aria-label": "Seconds" }), h("div.row", button("Done early", doneEarly)));
   map.onPick(null, "Stand still");
-  while (new Date() < trace[1].time) {
+  while (new Date() < end) {
     $("#status progress").value = Math.floor((new Date() - start) / 1000);
     await pause(0.2);
   }
@@ -279,7 +280,8 @@ async function removeLog({ id, kept }) {
 }
 
 /** Of a walk that another browser began, or to try a join again. */
-async function finishStored({ id, taps, measurement }) {
+async function finishStored({ id, measurement }) {
+  const { taps } = await get(`${SITE}/tap-logs/${id}`);
   await api("PUT", `${SITE}/tap-logs/${id}`, taps);
   await stopMeasurement(measurement.id);
   await showTapLogs();
@@ -331,7 +333,12 @@ let listing = Promise.resolve();
 function showTapLogs() {
   const list = async () => {
     const before = new Map(stored.map((each) => [each.id, JSON.stringify(each)]));
-    stored = await all(`${SITE}/tap-logs`).catch(() => stored);
+    const [sent, edits] = [log && !log.unsent && !log.doing ? log : null, log?.edits];
+    const listed = await all(`${SITE}/tap-logs`).catch(() => null);
+    stored = listed ?? stored;
+    // Another tab may have added taps, or moved them with their plan.
+    const own = sent && listed?.find(({ id }) => id === sent.id);
+    if (own && sent.edits === edits) sent.taps = structuredClone(own.taps);
     drawTapLogs();
     const joined = stored.some((each) => each.measurement?.placed && untold.has(each.measurement.id) && JSON.stringify(each) !== before.get(each.id));
     for (const { measurement } of stored.filter(isAwaited)) untold.add(measurement.id);
@@ -437,5 +444,6 @@ action(async () => {
   if (!map.layout) return;
   await resume(chosen.appLog);
   if (station.options.length > 1 || isTest()) keepChoices();
+  document.addEventListener("visibilitychange", () => document.hidden || !navigator.onLine || refresh());
   watchAwaited();
 })();
