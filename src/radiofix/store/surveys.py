@@ -279,13 +279,14 @@ def _batches(connection: Connection, site_id: int, known: dict[int, str]) -> Ite
 def _known(connection: Connection, site_id: int, digests: Iterable[bytes]) -> dict[bytes, dict[int, int]]:
     """The stored scans that have, or once had, each of these digests: their occurrences by their ids."""
     found: dict[bytes, dict[int, int]] = defaultdict(dict)
-    for part in chunks(list(digests)):
-        own = sa.select(*scans.c["digest", "id", "occurrence", "site_id"])
-        own = own.where(scans.c.site_id == site_id, scans.c.digest.in_(part))
+    columns = scans.c["id", "occurrence", "site_id"]
+    lookups = [(scans.c.digest, sa.select(scans.c.digest, *columns).filter_by(site_id=site_id))]
+    if connection.scalar(sa.select(sa.exists().select_from(scan_aliases))):
         # The site is checked below: named here, it would tempt a planner to walk through all of its scans.
-        others = sa.select(scan_aliases.c.digest, *scans.c["id", "occurrence", "site_id"]).join(scans)
-        for query in (own, others.where(scan_aliases.c.digest.in_(part))):
-            for digest, id_, occurrence, its_site_id in connection.execute(query):
+        lookups.append((scan_aliases.c.digest, sa.select(scan_aliases.c.digest, *columns).join(scans)))
+    for part in chunks(list(digests)):
+        for column, query in lookups:
+            for digest, id_, occurrence, its_site_id in connection.execute(query.where(column.in_(part))):
                 if its_site_id == site_id:
                     found[digest][id_] = occurrence
     return found
