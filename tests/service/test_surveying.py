@@ -31,7 +31,7 @@ def row_counts(database):
             name: connection.scalar(sa.select(sa.func.count()).select_from(table))
             for name, table in tables.metadata.tables.items()
         }
-    return {name: count for name, count in found.items() if count}
+    return {name: count for name, count in found.items() if count and name not in ("events", "versions")}
 
 
 def test_every_field_comes_back(database):

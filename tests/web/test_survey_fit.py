@@ -79,6 +79,18 @@ def test_scans_without_a_floor_go_on_the_only_plan(sqlite_server, floors, stored
     assert [each.get("floor") for each in positions(ines)] == [stored]
 
 
+def test_a_rescaled_plan_keeps_its_export_and_its_first_file_from_adding_duplicates(server):
+    ines, file = with_plans(server, "0"), lines(at(3, 4, a=-50))
+    route = f"{NEW}/plans/{ines.get(f'{NEW}/layout').json()['plans'][0]['id']}"
+    ines.put(route, json={"name": "plan", "floor": "0", "placement": {"width_m": 30}}).raise_for_status()
+    ines.post(f"{NEW}/files", content=file).raise_for_status()
+    change = {"floor": "1", "placement": {"width_m": 60}, "carry": {"imported_scans": True}}
+    ines.put(route, json=change).raise_for_status()
+    assert positions(ines) == [{"x_m": 6, "y_m": 8, "floor": "1"}]
+    for again in (file, ines.get(f"{NEW}/scans").content):
+        assert ines.post(f"{NEW}/files", content=again).json()["added"] == 0
+
+
 def in_room(place):
     return {"position": {"x_m": 1.1, "y_m": 2.3, "floor": "0", "place": place}, **heard(a=-50)}
 

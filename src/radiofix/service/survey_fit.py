@@ -13,7 +13,7 @@ from radiofix.model.frames import Georeference
 from radiofix.model.ids import NO_TEXT, text_key
 from radiofix.model.scans import Frame, Scans
 from radiofix.store import sites, surveys
-from radiofix.store.surveys import plan_floors
+from radiofix.store.plans import plans_of
 
 _REACH_M = 20_000.0  # as far as a flat frame stays true
 _FLOORS_NAMED = 5
@@ -51,7 +51,7 @@ def survey_fit(
     connection: Connection, site: sites.Site, source: str, parts: Iterable[Scans], *, towers: bool = False
 ) -> SurveyFit:
     """Refuses what cannot be brought into the site's frame."""
-    planned = plan_floors(connection, site.id)
+    planned = {(plan.floor, plan.building) for plan in plans_of(connection, site.id)}
     site_frame = site.frame or (Frame.LOCAL if planned or site.control_points else Frame.NONE)
     tie = Georeference(site.control_points) if site_frame == Frame.LOCAL and site.control_points else None
     frames, floors, converted = {Frame.WGS84} if towers else set(), set[str | None](), False

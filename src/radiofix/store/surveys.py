@@ -11,21 +11,19 @@ import numpy as np
 import sqlalchemy as sa
 from sqlalchemy import Connection
 
+from radiofix.evaluation.evidence import CONTRIBUTIONS as CONTRIBUTIONS
 from radiofix.model.arrays import Array, offsets_of
 from radiofix.model.ids import Radio, text_key
-from radiofix.model.plans import PlanSettings
 from radiofix.model.records import to_datetime
 from radiofix.model.scans import READING, ROW, Scans
 from radiofix.radiomap.tiling import cells_of
 from radiofix.store.database import chunks, insert_new
 from radiofix.store.survey_tables import scan_aliases
 from radiofix.store.tables import holdings, imports, scans, texts
-from radiofix.store.web_tables import plans
 
 # How many scans a cell holds for one set of radios, and the id of the newest.
 CENSUS = np.dtype([("cell", "<i8"), ("scanned", "<i8"), ("scans", "<i8"), ("newest", "<i8")])
 _BATCH = 5000
-CONTRIBUTIONS = "(contributions)"
 
 
 class Import(msgspec.Struct, frozen=True):
@@ -172,12 +170,6 @@ def positions(connection: Connection, site_id: int) -> Scans:
     header = sa.func.substr(scans.c.packed, 1, ROW.itemsize, type_=sa.LargeBinary)
     found = connection.execute(sa.select(header, scans.c.scanned).where(scans.c.site_id == site_id)).all()
     return _with_labels(connection, site_id, [row[0] for row in found], [row[1] for row in found])
-
-
-def plan_floors(connection: Connection, site_id: int) -> set[tuple[str | None, str | None]]:
-    """The floors and buildings that a survey can lie on."""
-    found = connection.scalars(sa.select(plans.c.settings).filter_by(site_id=site_id))
-    return {(plan.floor, plan.building) for plan in (msgspec.json.decode(each, type=PlanSettings) for each in found)}
 
 
 def rewrite(

@@ -20,9 +20,9 @@ from radiofix.service.logs import audit
 from radiofix.service.site_access import changing, usable_site
 from radiofix.service.stations.measuring import measurement_of
 from radiofix.service.surveying import Upload, import_surveys, undo_import
-from radiofix.store import rows, sites, tapped_measurements
+from radiofix.store import rows, sites, tapped_measurements, test_walks
 from radiofix.store.database import OpenTransaction
-from radiofix.store.web_tables import tap_logs, test_walks
+from radiofix.store.web_tables import tap_logs
 
 
 class NewTaps(Taps, frozen=True, omit_defaults=False):
@@ -157,7 +157,8 @@ def _join(connection: Connection, site: sites.Site, log: TapLog, scans: Scans, o
     transaction = OpenTransaction(connection)
     placed = place_scans(scans, log.taps.traces, f"taps-{log.id}", offset_s)
     made: dict[str, int | None] = {"import_id": None, "test_walk_id": None}
-    rows.remove(connection, test_walks, id=log.test_walk_id)
+    if log.test_walk_id:
+        test_walks.remove(connection, site.id, log.test_walk_id)
     if log.taps.test:
         made["test_walk_id"] = add_test_walk(connection, site, log.taps.name, placed.scans)
     else:
