@@ -1,5 +1,10 @@
+import ast
+import re
+from pathlib import Path
+
 import pytest
 
+import radiofix
 from radiofix.cli.output import with_flags
 from radiofix.model.accounts import NewKey
 from radiofix.model.errors import InputError
@@ -21,6 +26,7 @@ CONTROL = "may not hold control characters, such as tabs and line breaks"
         (Options, {"metric": "taxi"}, "metric", "may not be 'taxi'; choose from euclidean, manhattan, sorensen"),
         (Options, {"alpha_for": [["a"]]}, "alpha_for[0]", "must have 2 items"),
         (NewKey, {"label": "a\tb"}, "label", CONTROL),
+        (NewKey, {"device": ".."}, "device", f"{CONTROL}, nor be . or .."),
         (NewKey, {"label": "a" * 300}, "label", "must have at most 256 characters"),
         (PlanSettings, {"name": " a"}, "name", f"{CONTROL}, nor start or end with a space"),
         (PlanSettings, {"name": ""}, "name", "may not be empty"),
@@ -48,3 +54,17 @@ def test_a_records_own_check_keeps_its_words():
 def test_the_command_line_spells_options_as_flags():
     said = "add `not_heard=100`, `column=time=` or `skip_invalid=true`; `k` must be text"
     assert with_flags(said) == "add --not-heard 100, --column time= or --skip-invalid; `k` must be text"
+
+
+def test_only_the_command_lines_speak_of_flags():
+    package, said = Path(radiofix.__file__).parent, []
+    for path in package.rglob("*.py"):
+        if path.relative_to(package).parts[0] not in ("cli", "station"):
+            nodes = list(ast.walk(ast.parse(path.read_text())))
+            docstrings = {each.value for each in nodes if isinstance(each, ast.Expr)}
+            said += [str(each.value) for each in nodes if isinstance(each, ast.Constant) and each not in docstrings]
+    # A page may show a whole command for the reader to type.
+    pages = [path.read_text() for kind in ("js", "html") for path in package.rglob(f"*.{kind}")]
+    said += [line for text in pages for line in text.splitlines() if not re.search(r"radiofix-station|var\(--", line)]
+    assert len(said) > 1000
+    assert [text for text in said if re.search(r"(^|[ `])--[a-z][a-z-]+\b(?!:)", text)] == []

@@ -17,9 +17,10 @@ EXPLAIN = "/api/v1/locate?explain"
 REFUSALS = "/api/v1/me/refusals"
 
 
-def from_afar(scan):
-    """Two of its access points, both faint, which no spot of the office hears so."""
-    return {"wifi": [each | {"rssi_dbm": -95} for each in scan["wifi"][:2]] + [{"id": "stranger", "rssi_dbm": -40}]}
+def from_afar(scans):
+    """The office's access points and one other, at levels that no spot of it hears together."""
+    ids = {each["id"] for scan in (scans[0], scans[-1]) for each in scan["wifi"]}
+    return {"wifi": [{"id": each, "rssi_dbm": -20 if at % 2 else -90} for at, each in enumerate([*sorted(ids), "x"])]}
 
 
 def test_every_reason_has_words():
@@ -30,11 +31,11 @@ def test_every_reason_has_words():
 
 def test_a_scan_from_beyond_the_survey_gets_its_cause_and_the_best_guess(shared_server, scans):
     ursula = shared_server.client("ursula")
-    fix = ursula.post(EXPLAIN, json=from_afar(scans[0])).json()
+    fix = ursula.post(EXPLAIN, json=from_afar(scans)).json()
     assert fix["reason"] == "outside_survey"
-    assert "The map knows 2 of the 3 that were heard" in fix["explanation"]["cause"]
+    assert "The map knows 8 of the 9 that were heard" in fix["explanation"]["cause"]
     (guess,) = fix["explanation"]["candidates"]
-    assert guess["position"] == ursula.post("/api/v1/locate?always", json=from_afar(scans[0])).json()["position"]
+    assert guess["position"] == ursula.post("/api/v1/locate?always", json=from_afar(scans)).json()["position"]
 
 
 def test_an_ambiguous_scan_names_its_sites_but_one_router_names_none(sqlite_server, scans):
@@ -77,7 +78,7 @@ def test_a_refused_scan_is_kept_briefly_for_the_owner_of_a_followed_device(serve
     def refused(client):
         return [each["device"] for each in client.get(REFUSALS).json()["items"]]
 
-    ursula, adam, scan = server.client("ursula"), server.client("adam"), from_afar(scans[0])
+    ursula, adam, scan = server.client("ursula"), server.client("adam"), from_afar(scans)
     adam.post("/api/v1/assets", json={"assets": [{"name": "cart", "readers": [{"user": "ursula"}]}]})
     gateway = server.client(key=adam.post("/api/v1/me/keys", json={"gateway": True}).json()["secret"])
     gateway.post("/api/v1/locate?device=cart", json=scan)

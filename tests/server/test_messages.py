@@ -1,5 +1,6 @@
 """What every route has in common: its refusals and its headers."""
 
+import gzip
 import re
 
 import pytest
@@ -72,6 +73,12 @@ def test_bad_input_is_refused_in_plain_words(shared_server, method, path, body, 
     error = client.request(method, API + path, content=body).json()["error"]
     assert error["message"].startswith(message)
     assert error["field"] == (message.split("`")[1] if "`" in message else None)
+
+
+def test_a_small_body_that_inflates_to_millions_of_lines_is_refused(shared_server):
+    body, headers = gzip.compress(b"\n" * 2**23, mtime=0), {"Content-Type": "application/x-ndjson"}
+    answer = shared_server.client("ines").post(f"{API}/sites/{SITE}/scans", content=body, headers=headers)
+    assert refusal(answer) == (413, None)
 
 
 def test_every_answer_has_the_safe_headers(shared_server, scans):

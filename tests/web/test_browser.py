@@ -5,11 +5,10 @@ import re
 import signal
 import subprocess
 import sys
-from contextlib import contextmanager
 from datetime import datetime
 
 import pytest
-from browsing import SCREENS, Visitor, chromium
+from browsing import visiting
 from playwright.sync_api import expect
 from serving import PASSWORD, SITE, as_json, eventually, in_thread
 from stations import STATION, nmcli_at, running
@@ -23,34 +22,6 @@ from radiofix.service.showcase.scene import floor_plan
 MARKUP = "<img src=x onerror=alert(1)>"
 WORLD = simulator.office(48, 24, access_points=10, seed=5)
 API = f"/api/v1/sites/{SITE}"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as launched:
-        yield launched
-
-
-@contextmanager
-def visiting(browser, url, screen):
-    visitor = Visitor(browser, url, screen)
-    try:
-        yield visitor
-    finally:
-        errors = list(visitor.errors)
-        visitor.context.close()
-        assert errors == []
-
-
-@pytest.fixture(params=SCREENS)
-def screen(request):
-    return request.param
-
-
-@pytest.fixture
-def visitor(browser, sqlite_server, screen):
-    with visiting(browser, sqlite_server.url, screen) as someone:
-        yield someone
 
 
 def carry_laptop(programs, x_m, y_m):
@@ -104,7 +75,7 @@ def test_a_newcomer_gets_from_a_picture_to_a_live_dot_and_a_report(browser, scre
             me.press("Survey a room by name")
             me.answer("Start", Name="Porch")
             me.press("Undo Room “Porch”")
-            expect(page.locator("#recent li")).to_have_count(6)
+            me.sees("Put back")
             me.settled()
 
             me.press("Walk on", "radio")

@@ -42,6 +42,8 @@ _BODY_SILENCE_S, _SLOWEST_BYTES_PER_S = 30, 100
 _SITE_READS_PER_S, _SITE_READS_AT_ONCE = 1, 60
 # Google's client libraries insist on keys that begin with AIza, so that may be put in front.
 _KEY = re.compile(rb"(?:^|&)key=(?:AIza)?([^&]+)")
+# Each line, object or list takes far more memory than its bytes. 64 MiB of readings are under three million.
+_MAX_INFLATED_ITEMS = 4_000_000
 _GZIP_MAGIC = b"\x1f\x8b"
 
 PathName = Annotated[str, PathParameter(max_length=256, pattern=r"^[^\x00]*$")]
@@ -263,9 +265,12 @@ class Call(Request[Caller, Any, Any]):
 def _inflate(body: bytes, limit: int) -> bytes:
     try:
         with gzip.GzipFile(fileobj=io.BytesIO(body)) as stream:
-            return stream.read(limit + 1)
+            inflated = stream.read(limit + 1)
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"damaged gzip body: {error}") from None
+    if len(inflated) <= limit and max(map(inflated.count, b"\n\r{[")) > _MAX_INFLATED_ITEMS:
+        raise TooLargeError(f"the body inflates to over {_MAX_INFLATED_ITEMS:,} lines or objects")
+    return inflated
 
 
 def _too_large(limit: int) -> TooLargeError:

@@ -161,10 +161,11 @@ function showPanel() {
 }
 
 async function fetchRefusals() {
-  refusals = new Map((can("track") ? await all("/me/refusals") : []).map((each) => [each.device, each]));
+  refusals = new Map((can("track") ? await all("/me/refusals").catch(orForbidden) : []).map((each) => [each.device, each]));
   for (const name of refusals.keys()) update(false, { name });
 }
 
+const orForbidden = (error) => (error.status === 403 ? [] : Promise.reject(error)); // a role was taken away
 const takeFix = (event) => update(!!event.asset, { name: event.asset ?? event.device, latest: event });
 let meanwhile = null; // the fixes that arrive during a reload
 let behind = true; // until a reload has succeeded
@@ -175,7 +176,7 @@ async function reload() {
   behind = false;
   const lists = [[can("locate") || can("survey"), "/sites"], [can("track"), "/me/devices"], [true, "/me/assets"]];
   const failed = (error) => (([behind, meanwhile] = [true, null]), Promise.reject(error));
-  const [sites, devices, assets] = await Promise.all(lists.map(([allowed, route]) => (allowed ? all(route) : []))).catch(failed);
+  const [sites, devices, assets] = await Promise.all(lists.map(([allowed, route]) => (allowed ? all(route).catch(orForbidden) : []))).catch(failed);
   if (meanwhile !== arrived) return; // a later one is under way
   const [before, siteBefore] = [chosen, shownSite];
   [movers, refusals, chosen, shownSite, meanwhile] = [new Map(), new Map(), null, null, null];
