@@ -88,3 +88,10 @@ def test_towers_are_imported_and_undone(run, database_location, monkeypatch):
     assert (first["towers"], second["towers"], towers()) == (2, 3, 3)
     run("undo", "city", second["id"])
     assert (towers(), run("sites", "list", "--format", "json").json[0]["frame"]) == (2, "wgs84")
+
+
+def test_an_empty_log_does_not_stop_the_others(run, tmp_path):
+    (tmp_path / "empty.csv").write_text("\n".join(WIGLE.splitlines()[:2]), encoding="utf-8")
+    done = run("import", "city", "empty.csv", "wigle.csv", "--format", "json")
+    assert [(each["source"], each["added"]) for each in done.json] == [("wigle.csv", 1)]
+    assert "empty.csv holds no scans" in done.err

@@ -57,6 +57,12 @@ def test_millions_of_empty_lines_are_refused_within_the_limits_too(text):
         Reader(gzip.compress(text.encode() + b"\n" * 2**22, 1), purpose="survey").whole()
 
 
+def test_rows_of_bare_separators_are_read_up_to_a_worksheets_height():
+    assert len(read_scans(LONG.encode() + b",,,,,,\r\n" * 2**20)) == 2
+    with pytest.raises(InputError, match="most lines are empty"):
+        read_scans(LONG.encode() + b",,,,,,\r\n" * 2**22)
+
+
 @pytest.mark.parametrize(("read", "header"), [(read_assets, b"name\n"), (read_inventory, b"id\n")])
 def test_lists_have_limits(read, header):
     with pytest.raises(InputError, match="more than 200,000 rows"):

@@ -7,6 +7,7 @@ import random
 import re
 import zipfile
 from contextlib import suppress
+from pathlib import Path
 
 import pytest
 import sample_files as samples
@@ -31,6 +32,7 @@ EXPORT = (
     "scan,time,lat,lon,radio,id,rssi_dbm,age_s,ssid,gnss_lat,gnss_lon,partial,extra\n"
     + "1,4.3.26 9:15Z,1,2,ble,a,-5,1,b,1,2,true,{}\n" * 2
 )
+ARCHIVE = (Path(__file__).parents[1] / "frozen/v1/depot.radiofix").read_bytes()
 PAIR = {"rss.csv": "-50,100\n100,-60\n", "crd.csv": "1,2,3\n3,4,0\n", "tms.csv": "20160602155217232\n" * 2}
 
 
@@ -55,6 +57,12 @@ FILES = {
     "workbook": samples.workbook(Survey=samples.cells(samples.WIDE)),
     "workbook's parts": parts_of(samples.workbook(Survey=samples.cells(samples.WIDE))),
     "parquet": samples.parquet(samples.LONG),
+    "archive": ARCHIVE,
+    "archive's parts": {
+        name: content.decode() if name.endswith(".json") else content
+        for name, content in parts_of(ARCHIVE).items()
+        if name.endswith(".json") or name == "survey.jsonl"
+    },
     "utf-16": samples.WIDE.encode("utf-16"),
     "gzipped towers": gzip.compress(samples.TOWERS.encode(), mtime=0),
 }

@@ -62,6 +62,7 @@ def test_values_decide_between_columns(columns, expected):
         ("id=point, Sender=name, rssi=dbm", "'id' or 'Sender'", "id=Sender"),
         ("id=uuid, Sender=name, rssi=dbm", "'id' or 'Sender'", "id=Sender"),
         ("id=row, ssid=name, rssi=dbm", "'id' or 'ssid'", "id=ssid"),
+        ("id=own, Sender=name, rssi=dbm", "'id' or 'Sender'", "id=Sender"),
         ("mac=own, Sender=name, rssi=dbm", "'mac' or 'Sender'", "id=Sender"),
         ("ssid=word, Radio MAC=mac, rssi=dbm", "'ssid' or 'Radio MAC'", "id=Radio MAC"),
         ("mac=other, bssid=mac, rssi=dbm", "'bssid' or 'mac'", "id=bssid"),
@@ -82,6 +83,11 @@ def test_a_doubtful_column_is_refused_by_name(columns, message, settled, saved):
         read(saved(table(columns)), skip_invalid=True)
     found = levels(read(saved(table(columns)), column=settled)[0])
     assert [sorted(each.values()) for each in found] == [[-60, -50], [-55, -52]]
+
+
+def test_row_numbers_are_no_unsigned_levels():
+    text = "no,room,Larch,Oak\n" + "".join(f"{n},k,50,60\n" for n in range(1, 40))
+    assert levels(read(text, levels="unsigned")[0])[-1] == {"Larch": -50, "Oak": -60}
 
 
 def test_the_columns_of_a_parquet_file_are_checked_too():
@@ -122,6 +128,24 @@ def test_units_and_markdown_are_no_scans(text, purpose, saved):
 def test_a_fence_is_no_place_and_no_json():
     assert len(read("```\nroom,ap1\nk,-50\n```")[0]) == 1
     assert len(read(f"```json\n{json.dumps(at(1, 2, a=-50))}\n```\n")[0]) == 1
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("x,y,ap,rssi\nmètres,mètres,,\n1,2,a,-50", "line 2: x 'mètres'"),
+        ("x,y,ap1\n1,2,-50\nx,y,ap1\nm,m,dBm\n", "line 4: x 'm'"),
+        ("```\nroom,mac,rssi\nk,a,-50\n```\nThat is all, for now", "line 4: text follows the fence"),
+    ],
+)
+def test_words_that_are_not_understood_are_no_query(text, cause):
+    with pytest.raises(InputError, match=cause):
+        read(text, "queries")
+    assert len(read(text, "queries", skip_invalid=True)[0]) == 1
+
+
+def test_notes_beside_a_lone_beacon_are_no_doubt():
+    assert levels(read("x,y,beacon,rssi,note\n1,2,b,-50,start\n1,2,b,-52,end")[0]) == [{"b": -50}, {"b": -52}]
 
 
 def test_a_row_of_units_counts_as_units_in_the_header_do():

@@ -22,7 +22,7 @@ from radiofix.formats.levels import MAY_BE_UNSIGNED, audible, doubtful, in_dbm
 from radiofix.formats.naming import Transmitters, transmitters_of
 from radiofix.formats.quality import MAX_GAP_S, MAX_TRAVEL_M, POOR_FIX, STALE_FIX, WORST_FIX_M
 from radiofix.formats.sheets import Sheet
-from radiofix.formats.situating import POSITION_ROLES, situated
+from radiofix.formats.situating import POSITION_ROLES, reject_notes, situated
 from radiofix.formats.times import clock_us
 from radiofix.formats.values import Rows, describe, loaded
 from radiofix.model.arrays import Array
@@ -93,6 +93,7 @@ def read_long(rows: Rows) -> Scans:
     transmitters = transmitters_of(rows, intake.options.radio or (app.radio if app else None))
     bits = transmitters.bits.take(transmitters.of_row)
     rssi_dbm, ssid = _levels(rows, transmitters, bits, app), _ssids(rows, transmitters, bits)
+    reject_notes(rows, np.isnan(rssi_dbm))
     age_s = _amounts(rows, "age_s") if "age_s" in rows else _amounts(rows, "age_ms") / 1000
     scan, firsts = _scans(rows, transmitters.of_row)
     heads = rows.picked(firsts, _OF_SCANS)

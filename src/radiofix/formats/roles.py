@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Sequence
-from itertools import pairwise
+from itertools import chain, pairwise
 
 from radiofix.formats.columns import NAMES, column_named, plain
 from radiofix.formats.intake import Intake
@@ -30,35 +30,24 @@ _CELL_AREA = ("mcc", "mnc", "lac", "tac")
 
 
 def roles_of(sheet: Sheet, intake: Intake, *, from_app: bool = False) -> dict[str, int]:
-    """Each role's column. What the user named, and the columns of an app's log, are not guesses and stand unchecked."""
+    """Each role's column. What the user named is no guess, nor are the columns of an app's log or our own export."""
     given = intake.options.column
     named = [(role, column_named(sheet.header, name)) for role, name in given if name]
-    roles, settled = dict(named), {role for role, _ in given}
-    free = {at: plain(name) for at, name in enumerate(sheet.header) if at not in {at for _, at in named}}
-    by_name: dict[str, list[int]] = {}
-    for at, name in free.items():
-        by_name.setdefault(name, []).append(at)
+    roles, settled = {role: at for role, at in named if role in NAMES}, {role for role, _ in given}
+    free: dict[str, list[int]] = {}  # by plain name
+    for at in sorted(set(range(len(sheet.header))) - {at for _, at in named}):
+        free.setdefault(plain(sheet.header[at]), []).append(at)
+    known_layout = from_app or "gnsslat" in free
     rivals: dict[str, list[int]] = {}
     for role in (role for role in NAMES if role not in settled):
-        found = [at for name in NAMES[role] for at in by_name.get(name, ()) if at in free]
-        if not from_app and role not in _SIGNED:  # a network may well be named Phone or Zone
+        found = _proposed(sheet, role, free, roles)
+        if not known_layout and role not in _SIGNED:  # a network may well be named Phone or Zone
             found = [at for at in found if not _like_dbm(sheet.sample(at))]
-        # Android calls the signal `level`; elsewhere it is a floor.
-        levels = [at for at in by_name.get("level", ()) if at in free]
-        if role == "rssi" and any(name in by_name for name in ("ssid", *NAMES["cell"])) | ("id" in roles):
-            found += [at for at in levels if not found or _like_dbm(sheet.sample(at))]
-        elif role == "floor" and not found:
-            found = [at for at in levels if not _like_dbm(sheet.sample(at))]
-        elif role == "lac" and "mcc" in roles and not found:
-            found = [at for at in by_name.get("area", ()) if at in free]
-        if not found:
-            continue
-        if len(by_name[free[found[0]]]) > 1 and not named:
-            raise InputError(f"two columns are named {sheet.header[found[0]]!r}; rename or remove one")
-        rivals[role] = found[:1] if from_app else _likeliest(sheet, role, found)
-        roles[role] = rivals[role][0]
-        del free[roles[role]]
-    roles = {role: at for role, at in roles.items() if role in NAMES}
+        if found:
+            rivals[role] = found[:1] if known_layout else _likeliest(sheet, role, found)
+            roles[role] = rivals[role][0]
+            if len(free.pop(plain(name := sheet.header[roles[role]]))) > 1:
+                raise InputError(f"two columns are named {name!r}; rename or remove one")
     long = "rssi" in roles or "asu" in roles
     unread = {*(() if long else ("id", "scan")), *(_OF_POSITION if intake.purpose == "queries" else ())}
     for role, columns in rivals.items():
@@ -66,9 +55,22 @@ def roles_of(sheet: Sheet, intake: Intake, *, from_app: bool = False) -> dict[st
             raise _ambiguous(sheet, role, columns)
     if long and "id" in roles and "cell" in roles:
         _choose_cell_or_id(sheet, roles, settled)
-    if long and not from_app and "gnss_lat" not in roles:  # which only our own exports have
-        _check_long(sheet, roles, settled, list(free), intake)
+    if long and not known_layout:
+        _check_long(sheet, roles, settled, sorted(chain.from_iterable(free.values())), intake)
     return roles
+
+
+def _proposed(sheet: Sheet, role: str, free: dict[str, list[int]], roles: dict[str, int]) -> list[int]:
+    """The free columns whose names suit a role, the most telling first."""
+    found = [at for name in NAMES[role] for at in free.get(name, ())]
+    # Android calls the signal `level`; elsewhere it is a floor.
+    if role == "rssi" and ("id" in roles or not free.keys().isdisjoint(("ssid", *NAMES["cell"]))):
+        return found + [at for at in free.get("level", ()) if not found or _like_dbm(sheet.sample(at))]
+    if role == "floor":
+        return found or free.get("level", [])
+    if role == "lac" and "mcc" in roles:
+        return found or free.get("area", [])
+    return found
 
 
 def holds_addresses(values: Sequence[str]) -> bool:
@@ -161,14 +163,19 @@ def _check_transmitter(sheet: Sheet, roles: dict[str, int], guess: int, unused: 
             lambda text: not _NUMBER.fullmatch(text) and not re.search(r"\d:\d\d:\d\d\b(?!:)", text), texts
         )
         named = holds_addresses(texts) or (worded and (all(texts) or at == roles.get("ssid")))
-        return named and _count(sheet, at, *spot) > spots
+        repeats = (
+            len(set(texts)) < len(texts) or holds_addresses(texts) or name == "id"
+        )  # unlike notes, or records' ids
+        return named and repeats and _count(sheet, at, *spot) > spots
 
-    others = [at for at in (*unused, roles.get("ssid", guess)) if at != guess and names_transmitters(at)]
-    if "id" not in roles or name == "id":
-        doubtful = whole_numbers or (unique and spots > 1)
-        others = [at for at in others if doubtful or holds_addresses(sheet.sample(at))] * (not holds_addresses(values))
-    elif name == "bssid" or _count(sheet, guess, *spot) > spots:
-        others = []
+    vague = ("id" not in roles or name == "id") and not holds_addresses(values)
+    fixed = "id" in roles and name != "bssid" and _count(sheet, guess, *spot) == spots  # as the scanner's own is
+    doubtful = fixed or (vague and (whole_numbers or (unique and spots > 1)))
+    others = [
+        at
+        for at in (*unused, roles.get("ssid", guess))
+        if at != guess and (doubtful or (vague and holds_addresses(sheet.sample(at)))) and names_transmitters(at)
+    ]
     if others:
         raise _ambiguous(sheet, "id", [guess, *others])
     scans = _count(sheet, *spot, *(roles[role] for role in ("time",) if role in roles))

@@ -83,11 +83,14 @@ def decoded(data: bytes, intake: Intake) -> bytes:
 def count_rows(text: bytes, width: int, intake: Intake) -> int:
     """Refuses too many. Every line takes the memory of a whole row, however short it is."""
     codes = np.frombuffer(text, np.uint8)  # several times quicker than `text.count`
-    rows = sum(np.count_nonzero(codes[at : at + 2**18] == ord("\n")) for at in range(0, len(codes), 2**18))
+    rows = sum(int(np.count_nonzero(codes[at : at + 2**18] == ord("\n"))) for at in range(0, len(codes), 2**18))
     intake.allowance.require_table(rows - 1)
-    if rows * (width + 1) > 2 * len(text) + 2**23:
+    values = rows * (width + 1)
+    # A spreadsheet may well save a million rows of bare separators.
+    bare = values > 2**24 and len(text) < values + 32 * rows and len(text.translate(None, b' \t\r\n,;|"')) < 2 * rows
+    if bare or values > 2 * len(text) + 2**23:
         raise InputError("most lines are empty, or far shorter than the header")
-    return int(rows)
+    return rows
 
 
 def _separator(line: str) -> str:
@@ -165,6 +168,8 @@ def text_sheet(
         at = next((at for at, line in enumerate(lines) if re.match(r"\W*\d[^a-df-mo-z]*$", line, re.IGNORECASE)), 0)
     cells, separator = ([""], "\t") if single else _split(lines[at])
     intake.storage.setdefault("separator", _SEPARATORS[separator])
+    if any(map(FENCE.match, lines[:at])):
+        text = _within_fence(text, intake)
     height, above = count_rows(text, len(cells), intake), at + headed
     decimal = _decimal_mark(lines[above:], separator, intake)
     lines += next_lines(min(SAMPLE_ROWS, _MAX_LINE_BYTES * TITLE_LINES // 8 // max(stream.tell(), 1)))
@@ -195,6 +200,17 @@ def text_sheet(
         raise QuotingError(f"a quotation mark{where} is not closed, or not doubled within its field")
 
     return Sheet(header, load, sample, above + 1, "line", separator, decimal, last=last)
+
+
+def _within_fence(text: bytes, intake: Intake) -> bytes:
+    """Up to the fence that closes a table."""
+    closing = next(islice(re.finditer(rb"(?m)^[ \t]*(```|~~~).*", text), 1, None), None)
+    if closing is None:
+        return text
+    if text[closing.end() :].strip():
+        line = text.count(b"\n", 0, closing.end()) + 1
+        intake.invalid(f"line {line}", "text follows the fence that ends the table")
+    return text[: closing.start()]
 
 
 def _decimal_mark(lines: list[str], separator: str, intake: Intake) -> str | None:

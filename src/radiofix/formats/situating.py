@@ -5,6 +5,7 @@ import numpy as np
 import polars as pl
 
 from radiofix.formats.identities import keys_of
+from radiofix.formats.tables import MISSING
 from radiofix.formats.times import times_us
 from radiofix.formats.values import Rows
 from radiofix.model.arrays import Array
@@ -48,6 +49,14 @@ def situated(rows: Rows) -> Array:
     if rows.intake.purpose == "survey" and not rows.from_app:
         _require_positions(result, rows)
     return result
+
+
+def reject_notes(rows: Rows, silent: Array) -> None:
+    """The positions of queries are not read. Still, a `silent` row with a word for a coordinate is no scan."""
+    for role in ("x", "y", "lat", "lon") if rows.intake.purpose == "queries" and silent.any() else ():
+        if role in rows and (column := rows.frame[role]).dtype == pl.String:
+            words = column.str.contains(r"^[^\d]*\p{L}[^\d]*$") & ~column.str.strip_chars().is_in(MISSING)
+            rows.reject(silent & words.fill_null(False).to_numpy(), "is not a number", role)
 
 
 def _amounts(rows: Rows, role: str) -> Array:

@@ -14,7 +14,7 @@ from radiofix.formats.levels import MAY_BE_UNSIGNED, NOT_HEARD, audible, doubtfu
 from radiofix.formats.options import IGNORE
 from radiofix.formats.roles import MAC, holds_addresses
 from radiofix.formats.sheets import Sheet
-from radiofix.formats.situating import situated
+from radiofix.formats.situating import reject_notes, situated
 from radiofix.formats.values import Rows, describe, loaded
 from radiofix.model.arrays import Array
 from radiofix.model.decoding import IMPOSSIBLE
@@ -91,6 +91,8 @@ def _levels(rows: Rows, column: str, sure: bool) -> Array | None:
     """A column's numbers, if its name or its values show that it is a transmitter's."""
     values, wrong = rows.parsed(column)
     if not sure:
+        if len(values) > 2 and (np.diff(values) == 1).all() and values[0] >= 0:  # row numbers pass for unsigned levels
+            return None
         options = rows.intake.options
         rssi_dbm = in_dbm(values, options, wide=True)
         heard = audible(rssi_dbm) & (rssi_dbm <= -10)
@@ -121,6 +123,7 @@ def matrix_scans(rows: Rows, columns: dict[str, Array], result: Array) -> Scans:
     )
     if (at := doubtful(levels, options)) is not None:
         raise rows.ambiguous(ordered[transmitter[at]], scan[at], MAY_BE_UNSIGNED)
+    reject_notes(rows, np.bincount(scan, minlength=len(rows)) == 0)
     rssi_dbm = in_dbm(levels, options, wide=True)
     full = len(levels) == len(rows) * len(ordered)
     filler = _filler(rssi_dbm, rows, result) if full and options.not_heard is None else np.nan
