@@ -95,3 +95,12 @@ def test_imports_at_the_same_time_lose_and_double_nothing(database):
 def test_names_that_cannot_stand_in_a_path_or_a_table_are_refused(name):
     with pytest.raises(InputError, match="cannot name a site"):
         sites.check_name(name)
+
+
+def test_a_map_loads_between_undoing_a_place_and_the_next_build(database):
+    add(database, [A])
+    (room,) = add(database, [B | {"position": B["position"] | {"place": "porch"}}])
+    undo_import(database, "depot", room.id, build=False)
+    maps = Maps(database, build=False)
+    maps.refresh()
+    assert maps.locate(scans_of([A])).ok.all()

@@ -14,7 +14,7 @@ from radiofix.model.arrays import Array
 from radiofix.model.errors import NotFoundError
 from radiofix.model.fixes import Fixes
 from radiofix.model.frames import Georeference
-from radiofix.model.ids import Radio
+from radiofix.model.ids import NO_TEXT, Radio
 from radiofix.model.options import DEFAULTS, Options
 from radiofix.model.scans import Scans
 from radiofix.model.schema import Fix
@@ -163,7 +163,9 @@ class Maps:
                 points = np.concatenate([np.empty(0, SURVEY_POINT), *(entry.points for entry in entries)])
             provenance = _provenance(surveys.imports_of(connection, site.id))
             names = surveys.texts_of(connection, site.id, np.unique(points["place"]).tolist())
-            place_map = PlaceMap.of(points, names, places.drawn(connection, site.id).outlines, site.frame)
+            # An undo takes a place's name away at once, and its points only at the next build.
+            named = points[np.isin(points["place"], [NO_TEXT, *names])]
+            place_map = PlaceMap.of(named, names, places.drawn(connection, site.id).outlines, site.frame)
             if before and before.site.rules_version == site.rules_version:
                 corrections = before.corrections
             else:
