@@ -1,7 +1,7 @@
 """Sites as network callers see and change them: within their key's limits, and with a line in the audit log."""
 
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
@@ -12,7 +12,6 @@ from sqlalchemy import Connection
 
 from radiofix.formats.writer import write_scans
 from radiofix.model.errors import ForbiddenError
-from radiofix.model.frames import ControlPoint
 from radiofix.model.schema import Record
 from radiofix.service import Database
 from radiofix.service import sites as service
@@ -29,12 +28,6 @@ class Policy(Record, frozen=True, omit_defaults=False):
         bool, Meta(description="A private site: it gives a fix from one Wi-Fi or BLE transmitter.")
     ] = False
     contributions: Annotated[bool, Meta(description="Users may add scans, which are kept anonymous.")] = False
-
-
-class Georeferencing(msgspec.Struct, frozen=True):
-    scale: float
-    mirrored: bool
-    residual_m: float
 
 
 def usable_site(connection: Connection, caller: Caller, name: str, *, lock: bool = False) -> sites.Site:
@@ -102,14 +95,6 @@ def delete(database: Database, caller: Caller, name: str) -> None:
 def undo(database: Database, caller: Caller, name: str, import_id: int) -> int:
     with changing(database, caller, name, "survey.undo", f"import {import_id}") as transaction:
         return undo_import(transaction, name, import_id, build=False)
-
-
-def georeference(
-    database: Database, caller: Caller, name: str, points: Sequence[ControlPoint]
-) -> Georeferencing | None:
-    with changing(database, caller, name, "site.georeference", f"{len(points)} control points") as transaction:
-        fit = service.georeference_site(transaction, name, points)
-    return Georeferencing(fit.scale, fit.mirrored, fit.residual_m) if fit else None
 
 
 def policy_of(database: Database, caller: Caller, name: str) -> Policy:

@@ -2,6 +2,4 @@
 
 from radiofix.positioning.tracking.tracks import Sites, StateError, follow, resume, step
 
-Georeferences = Sites
-
-__all__ = ["Georeferences", "Sites", "StateError", "follow", "resume", "step"]
+__all__ = ["Sites", "StateError", "follow", "resume", "step"]
