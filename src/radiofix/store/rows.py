@@ -1,21 +1,17 @@
 """Plain reads and writes of one table. A keyword matches a column: None is NULL, and a list is any of its values."""
 
-import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy import Connection, Table
 
+from radiofix.store.clock import now_us as now_us
 from radiofix.store.database import dialect_insert
 from radiofix.store.server_tables import versions
 
 Row = Any
 Condition = sa.ColumnElement[bool]
-
-
-def now_us() -> int:
-    return time.time_ns() // 1000
 
 
 def _where(table: Table, match: Mapping[str, Any]) -> list[Condition]:
