@@ -1,6 +1,7 @@
 """The keys of `model.ids` for whole columns. A wardriving log names hundreds of thousands of networks."""
 
 from hashlib import blake2b
+from itertools import repeat
 
 import numpy as np
 import polars as pl
@@ -8,16 +9,18 @@ import polars as pl
 from radiofix.model.arrays import Array
 from radiofix.model.ids import FAMILY_BITS, IDENTIFY, KIND_SHIFT, NO_TEXT, Radio
 
+_AT_ONCE = 2048
 _USUAL_MAC = r"^[0-9a-f]{2}(:[0-9a-f]{2}){5}$"
 
 
 def digests(words: pl.Series) -> Array:
     """The part of each text's key below its kind."""
-    blank = blake2b(digest_size=8).copy  # copying a hash is quicker than making one
-    joined = bytearray()
-    for word in words.cast(pl.Binary).to_list():
-        (state := blank()).update(word)
-        joined += state.digest()
+    blank, joined = blake2b(digest_size=8), bytearray()  # copying a hash is quicker than making one
+    for start in range(0, len(words), _AT_ONCE):
+        part = words.slice(start, _AT_ONCE).cast(pl.Binary).to_list()
+        states = list(map(blake2b.copy, repeat(blank, len(part))))
+        list(map(blake2b.update, states, part))  # a loop in Python takes half as long again
+        joined += b"".join(map(blake2b.digest, states))
     return np.asarray(np.frombuffer(joined, ">u8") >> (64 - KIND_SHIFT), np.int64)
 
 

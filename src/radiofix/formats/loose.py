@@ -5,12 +5,12 @@ from typing import Any
 
 import msgspec
 
+from radiofix.formats.quality import EARLIEST_S
 from radiofix.model.decoding import label_of, parse_json
 from radiofix.model.schema import MAX_TEXT_LENGTH
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-# A device that has not set its clock counts from 1970. No scan of interest is older than 2001, or from after 2100.
-_PLAUSIBLE_S = (1e9, 4.1e9)
+_PLAUSIBLE_S = (EARLIEST_S, 4.1e9)  # until the year 2100
 # Of Wi-Fi and Bluetooth. Android and bleak give -127 for a reading that has no level.
 FAINTEST_DBM = -126.0
 
