@@ -1,4 +1,4 @@
-"""The rows of `sites`."""
+"""Sites, and their policies."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -11,11 +11,18 @@ from radiofix.model.errors import NotFoundError
 from radiofix.model.frames import ControlPoint
 from radiofix.model.scans import Frame
 from radiofix.radiomap.tile import MAP_FORMAT
+from radiofix.store import rows
 from radiofix.store.database import insert_new
+from radiofix.store.server_tables import site_policies
 from radiofix.store.tables import sites
 from radiofix.store.web_tables import plans
 
 _NAMES_SUGGESTED = 10
+
+
+class StoredPolicy(NamedTuple):
+    single_transmitter: bool = False
+    contributions: bool = False
 
 
 class Site(NamedTuple):
@@ -79,6 +86,20 @@ def update(connection: Connection, site: Site, **changes: Any) -> Site:
 def has_plans(connection: Connection, site: Site) -> bool:
     """Then it is in local metres even before its first scan."""
     return connection.scalar(sa.select(plans.c.id).where(plans.c.site_id == site.id).limit(1)) is not None
+
+
+def policy(connection: Connection, site_id: int) -> StoredPolicy:
+    row = rows.first(connection, site_policies, site_id=site_id)
+    return StoredPolicy(row.single_transmitter, row.contributions) if row else StoredPolicy()
+
+
+def set_policy(connection: Connection, site_id: int, *, single_transmitter: bool, contributions: bool) -> None:
+    values = {"site_id": site_id, "single_transmitter": single_transmitter, "contributions": contributions}
+    rows.put(connection, site_policies, [values])
+
+
+def single_transmitter_ids(connection: Connection) -> frozenset[int]:
+    return frozenset(row.site_id for row in rows.find(connection, site_policies, single_transmitter=True))
 
 
 def delete(connection: Connection, site: Site) -> None:
