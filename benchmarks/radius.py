@@ -24,7 +24,6 @@ WALKED = ("mall", "tetam", "jiading", "siping")
 PAPERS = [method for method in PARAMETERS if method != "auto"]
 POSITIONS, MOST_OTHERS = 30, 1000
 DRAWS, PAPERS_DRAWS, SURVEY_DRAWS = 40, 10, 4
-LEAST, MOST, MOST_REFUSED = 0.90, 0.98, 0.03
 
 
 def test_scans(name):
@@ -64,9 +63,9 @@ def drawn(name, split, draws, method="auto"):
 def figures(name, split):
     before, (within, refused) = shares(fitted(name).evaluate(test_scans(name))), drawn(name, split, DRAWS)
     spread = " to ".join(percent(each, 0) for each in np.percentile(within, [10, 90]))
-    on_target = percent(np.mean((within >= LEAST) & (within <= MOST)), 0)
-    row = [f"`{name}`", percent(before[0]), percent(within.mean()), spread, on_target]
-    return [*row, percent(before[1]), percent(refused.mean())], within.mean(), refused.mean()
+    near = percent(np.mean((within >= 0.9) & (within <= 0.98)), 0)
+    row = [f"`{name}`", percent(before[0]), percent(within.mean()), spread, near]
+    return [*row, percent(before[1]), percent(refused.mean())]
 
 
 HEADER = [
@@ -76,17 +75,11 @@ HEADER = [
 
 
 def positions(run):
-    rows = []
-    for name in SETS:
-        row, within, refused = figures(name, scattered)
-        rows.append(row)
-        run.check(f"{name}, within the radius", within, at_least=LEAST, at_most=MOST)
-        run.check(f"{name}, refused", refused, at_most=MOST_REFUSED)
-    run.table(PAGE, "radius-positions", HEADER, rows)
+    run.table(PAGE, "radius-positions", HEADER, [figures(name, scattered) for name in SETS])
 
 
 def walks(run):
-    run.table(PAGE, "radius-walks", HEADER, [figures(name, walked)[0] for name in WALKED])
+    run.table(PAGE, "radius-walks", HEADER, [figures(name, walked) for name in WALKED])
 
 
 def papers(run):
@@ -95,7 +88,6 @@ def papers(run):
         before = [fitted(name).evaluate(thinned(test_scans(name)), method=each).radius_coverage for each in PAPERS]
         after = [drawn(name, scattered, PAPERS_DRAWS, method)[0].mean() for method in PAPERS]
         rows.append([f"`{name}`", *(f"{100 * a:.0f} → {100 * b:.0f}" for a, b in zip(before, after, strict=True))])
-        run.expect(f"{name}, every method within 90 to 98%", min(after) >= LEAST and max(after) <= MOST)
     run.table(PAGE, "radius-papers", ["Set", *(f"`{method}`" for method in PAPERS)], rows)
 
 

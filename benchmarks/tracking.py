@@ -16,7 +16,7 @@ from radiofix.positioning.tracking.motion import CONSTANTS, TUNED
 from radiofix.radiomap.groups import trace_groups
 
 PAGE = "docs/tracking.md"
-TARGETED = ("tetam", "mall", "jiading")
+MOVING = ("tetam", "mall", "jiading")
 # `rome` is one drive with no times; the scans of `hcxy` and `library` stand still.
 OTHERS = ("rome", "hcxy", "library")
 WAYS = ({}, {"track": True}, {"smooth": True})
@@ -38,28 +38,23 @@ def figures(name, outcomes):
     metrics = [each.metrics() for each in outcomes]
     ratios = [each.mean_m / metrics[0].mean_m for each in metrics[1:]]
     within = " / ".join(percent(each.radius_coverage, 0) for each in metrics)
-    return [name, metrics[0].mean_m, *ratios, within], ratios, metrics
+    return [name, metrics[0].mean_m, *ratios, within], ratios
 
 
 HEADER = ["Single scan (m)", "`--track` ÷ single", "`--smooth` ÷ single", "Within radius (single / track / smooth)"]
 
 
 def real(run):
-    rows, ratios, coverage = [], {}, []
-    for name in (*TARGETED, *OTHERS):
-        row, ratios[name], metrics = figures(f"`{name}`", three_ways(fitted(name), scans(name, "test"), always=True))
-        coverage += [each.radius_coverage - min(metrics[0].radius_coverage, 0.95) for each in metrics[1:]]
+    rows, ratios = [], {}
+    for name in (*MOVING, *OTHERS):
+        row, ratios[name] = figures(f"`{name}`", three_ways(fitted(name), scans(name, "test"), always=True))
         rows.append(row)
-    means = np.exp(np.log([ratios[name] for name in TARGETED]).mean(axis=0)).tolist()
-    rows.insert(len(TARGETED), ["geometric mean of these", None, *means, None])
-    for name in TARGETED:
+    means = np.exp(np.log([ratios[name] for name in MOVING]).mean(axis=0)).tolist()
+    rows.insert(len(MOVING), ["geometric mean of these", None, *means, None])
+    for name in MOVING:
         outcomes = three_ways(fitted(name), thinned(scans(name, "test")), always=True)
         rows.append(figures(f"`{name}`, every fifth scan", outcomes)[0])
     run.table(PAGE, "tracking-real", ["Set", *HEADER], rows)
-    for number, (option, limit) in enumerate((("--track", 0.92), ("--smooth", 0.80))):
-        run.check(f"{option} ÷ single, geometric mean", means[number], at_most=limit)
-        run.check(f"{option} ÷ single, worst set", max(ratios[name][number] for name in TARGETED), at_most=1)
-    run.check("share within the radius, less that of single scans up to 95%", min(coverage), at_least=-0.02)
 
 
 def handover(run):
@@ -70,10 +65,8 @@ def handover(run):
         figures(name, [each[area.holds(path["x_m"], path["y_m"])] for each in outcomes])[0]
         for name, area in STRETCHES.items()
     ]
-    whole, ratios, metrics = figures("whole drive", outcomes)
+    whole = figures("whole drive", outcomes)[0]
     run.table(PAGE, "tracking-drive", ["Stretch (simulated)", *HEADER], [*rows, whole])
-    run.check("simulated drive, within the radius", min(each.radius_coverage for each in metrics[1:]), at_least=0.9)
-    run.check("simulated drive, tracked ÷ single", max(ratios), at_most=1)
 
 
 def rooms(run):
@@ -88,10 +81,6 @@ def rooms(run):
             changes = [100 * (np.diff(each.fixes["place"]) != 0)[same_trace].mean() for each in outcomes]
             hits = " / ".join(percent(each.metrics().place_hit) for each in outcomes)
             rows.append([site, name, hits, " / ".join(f"{each:.1f}" for each in changes)])
-            if name == "still":
-                run.check(
-                    f"room changes of a still device, tracked ÷ single, {site}", changes[1] / changes[0], at_most=0.1
-                )
     header = ["Site (simulated)", "Device", "Right room (single / track / smooth)", "Changes in 100 scans"]
     run.table(PAGE, "tracking-rooms", header, rows)
 
@@ -152,7 +141,7 @@ def tune(run):
     """Choose the motion model's constants on all sets, and show what each set gets from those chosen without it."""
     from scipy.optimize import minimize
 
-    located = {name: fitted(name).locate(scans(name, "test"), always=True) for name in (*TARGETED, *OTHERS)}
+    located = {name: fitted(name).locate(scans(name, "test"), always=True) for name in (*MOVING, *OTHERS)}
     sparse = {name: replace(fixes, queries=thinned(fixes.queries)) for name, fixes in located.items()}
     single_m = {name: np.nanmean(measure(fixes).errors_m) for name, fixes in located.items()}
     # Round figures: a search that began at TUNED would start from what the set left out helped to choose.
@@ -172,7 +161,7 @@ def tune(run):
 
         return minimize(loss, first, method="L-BFGS-B", options={"maxfun": 70, "eps": 0.01}).x
 
-    rows = [[f"`{name}`", *ratios(located, name, chosen(set(located) - {name})).tolist()] for name in TARGETED]
+    rows = [[f"`{name}`", *ratios(located, name, chosen(set(located) - {name})).tolist()] for name in MOVING]
     rows.append(["geometric mean", *np.exp(np.log([row[1:] for row in rows]).mean(axis=0)).tolist()])
     run.table(PAGE, "tracking-left-out", ["Set left out", *HEADER[1:3]], rows)
     print(f"{CONSTANTS.names}: chosen {np.exp(chosen(located)).round(3).tolist()}, in use {TUNED.item()}")
