@@ -9,7 +9,7 @@ from radiofix.model.errors import AuthenticationError
 from radiofix.service import Database
 from radiofix.service.access import authentication, users
 from radiofix.service.access.callers import OPERATOR
-from radiofix.store import rows
+from radiofix.store import clock, rows
 from radiofix.store.tables import metadata
 
 ME, USERS = "/api/v1/me", "/api/v1/users"
@@ -107,7 +107,7 @@ def test_revoking_reaches_another_worker_and_its_streams(server):
 def test_a_key_expires_although_it_is_cached(sqlite_server, monkeypatch):
     client = sqlite_server.client(key=sqlite_server.key("ursula", expires_in_s=3600))
     assert client.get(ME).status_code == 200
-    monkeypatch.setattr(rows, "now_us", lambda: int((time.time() + 3601) * 1e6))
+    monkeypatch.setattr(clock, "now_us", lambda: int((time.time() + 3601) * 1e6))
     assert client.get(ME).status_code == 401
 
 

@@ -8,12 +8,10 @@ import msgspec
 from radiofix.model.records import moment
 from radiofix.service import Database
 from radiofix.service.metrics import totals
-from radiofix.store import rows
-from radiofix.store.web_tables import samples
+from radiofix.store import logs
 
 MINUTES_KEPT = 24 * 60
 _MINUTE_US = 60 * 10**6
-_Totals = dict[str, float]
 
 
 class Activity(msgspec.Struct, frozen=True):
@@ -32,21 +30,19 @@ class Activity(msgspec.Struct, frozen=True):
 def sample(database: Database, now_us: int) -> None:
     """An idle server writes nothing."""
     now, minute = _totals(database), now_us // _MINUTE_US
-    if now == _before(database, minute + 1):
-        return
+    with database.read() as connection:
+        if now == logs.sample_before(connection, minute + 1):
+            return
     with database.write() as connection:
-        rows.put(connection, samples, [{"minute": minute, "totals": msgspec.json.encode(now).decode()}])
-        old = [row.minute for row in rows.find(connection, samples, samples.c.minute < minute - MINUTES_KEPT)]
-        rows.remove(connection, samples, minute=old[:-1])  # the last is what later ones are counted from
+        logs.add_sample(connection, minute, now, minutes_kept=MINUTES_KEPT)
 
 
 def activity_of(database: Database, minutes: int, now_us: int) -> Activity:
     last = now_us // _MINUTE_US
     first = last - minutes + 1
     with database.read() as connection:
-        found = rows.find(connection, samples, samples.c.minute >= first)
-    ends = {row.minute: msgspec.json.decode(row.totals, type=_Totals) for row in found} | {last: _totals(database)}
-    counts = [Counter(_before(database, first))]
+        ends, counts = logs.samples_from(connection, first), [Counter(logs.sample_before(connection, first))]
+    ends[last] = _totals(database)
     for minute in range(first, last + 1):
         counts.append(Counter(ends[minute]) if minute in ends else counts[-1])
     whole = counts[-1] - counts[0]
@@ -62,14 +58,7 @@ def activity_of(database: Database, minutes: int, now_us: int) -> Activity:
     return Activity(start, series("requests"), series("5xx"), rejected, *counted)
 
 
-def _before(database: Database, minute: int) -> _Totals:
-    with database.read() as connection:
-        query = samples.select().where(samples.c.minute < minute).order_by(samples.c.minute.desc()).limit(1)
-        row = connection.execute(query).first()
-    return msgspec.json.decode(row.totals, type=_Totals) if row else {}
-
-
-def _totals(database: Database) -> _Totals:
+def _totals(database: Database) -> dict[str, float]:
     summed: Counter[str] = Counter()
     for (name, *labels), value in totals(database).items():
         if name == "requests":

@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 import msgspec
-from sqlalchemy import Connection
 
 from radiofix.model.accounts import NewAsset, Page, Reader
 from radiofix.model.edits import require_unchanged
@@ -17,9 +16,7 @@ from radiofix.service.access.users import get_user
 from radiofix.service.devices import latest_of
 from radiofix.service.events import ask_to_refresh
 from radiofix.service.logs import audit
-from radiofix.store import rows
-from radiofix.store.database import chunks
-from radiofix.store.server_tables import deliveries, devices, keys, readers, users, webhooks
+from radiofix.store import Connection, Row, accounts, devices
 
 MAX_ENROLLED_AT_ONCE = 100_000
 
@@ -43,16 +40,12 @@ def enrol(database: Database, caller: Caller, assets: Sequence[NewAsset]) -> Enr
     if len(assets) > MAX_ENROLLED_AT_ONCE:
         raise InputError(f"at most {MAX_ENROLLED_AT_ONCE:,} assets can be enrolled at once")
     with changing_access(database) as connection:
-        stored = {row.name: row for row in rows.find(connection, devices, user_id=None)}
+        stored = {row.name: row for row in devices.assets(connection)}
         _require_as_expected(connection, stored, assets)
         wanted = _merged(stored, assets)
         changed = {name: new for name, new in wanted.items() if name in stored and new != _details(stored[name])}
-        for name in changed:  # first freed, so that two assets can swap tags
-            rows.change(connection, devices, {"tag": None}, id=stored[name].id)
-        for name, values in changed.items():
-            rows.change(connection, devices, values, id=stored[name].id)
         new = [{"name": name, **values} for name, values in wanted.items() if name not in stored]
-        rows.add_all(connection, devices, new)
+        devices.save_assets(connection, {stored[name].id: values for name, values in changed.items()}, new)
         if enrolled := [name for name in wanted if name in changed or name not in stored]:
             audit(connection, caller, "asset.enrol", _listed(enrolled), f"{len(new)} added, {len(changed)} changed")
         _share(connection, caller, [asset for asset in assets if asset.readers is not None])
@@ -61,40 +54,36 @@ def enrol(database: Database, caller: Caller, assets: Sequence[NewAsset]) -> Enr
 
 def list_enrolments(database: Database, cursor: int | None, limit: int) -> Page[Enrolment]:
     with database.read() as connection:
-        found, rest = rows.page(connection, devices, cursor, limit, user_id=None)
+        found, rest = devices.page(connection, None, None, cursor, limit)
         return Page(_enrolments(connection, found), rest)
 
 
 def remove_asset(database: Database, caller: Caller, name: str) -> None:
     with changing_access(database) as connection:
-        if not (asset := rows.first(connection, devices, user_id=None, name=name)):
+        if not (asset := devices.named(connection, None, name)):
             raise NotFoundError(f"no asset is named {name!r}")
-        ask_to_refresh(connection, [row.user_id for row in rows.find(connection, readers, device_id=asset.id)])
-        rows.remove(connection, devices, id=asset.id)
+        ask_to_refresh(connection, [row.user_id for row in devices.shares(connection, [asset.id])])
+        devices.remove(connection, asset.id)
         audit(connection, caller, "asset.remove", name)
 
 
 def shared_assets(database: Database, caller: Caller, cursor: int | None, limit: int) -> Page[Asset]:
     """With their latest positions."""
-    mine = (readers.c.user_id == caller.user_id) & (readers.c.key_id.is_(None) | (readers.c.key_id == caller.key_id))
-    shared = devices.c.id.in_(readers.select().with_only_columns(readers.c.device_id).where(mine))
-    only = {"name": caller.device} if caller.device else {}
     with database.read() as connection:
-        found, rest = rows.page(connection, devices, cursor, limit, shared, newest_first=False, user_id=None, **only)
+        found, rest = devices.page_of_shared(connection, caller.user_id, caller.key_id, caller.device, cursor, limit)
         latest = latest_of(connection, caller, [row.id for row in found])
     return Page([Asset(row.name, row.label, row.tag, latest.get(row.id)) for row in found], rest)
 
 
-def _enrolments(connection: Connection, found: Sequence[rows.Row]) -> list[Enrolment]:
+def _enrolments(connection: Connection, found: Sequence[Row]) -> list[Enrolment]:
     shown = {row.id: Enrolment(row.name, row.label, row.tag, []) for row in found}
-    names = {row.id: row.name for row in rows.find(connection, users)}
-    for part in chunks(list(shown)):
-        for row in rows.find(connection, readers, device_id=list(part)):
-            shown[row.device_id].readers.append(Reader(names[row.user_id], row.key_id))
+    names = accounts.user_names(connection)
+    for share in devices.shares(connection, shown):
+        shown[share.device_id].readers.append(Reader(names[share.user_id], share.key_id))
     return list(shown.values())
 
 
-def _require_as_expected(connection: Connection, stored: dict[str, rows.Row], assets: Sequence[NewAsset]) -> None:
+def _require_as_expected(connection: Connection, stored: dict[str, Row], assets: Sequence[NewAsset]) -> None:
     edited = [stored[asset.name] for asset in assets if asset.was is not None and asset.name in stored]
     shown = {each.name: each for each in _enrolments(connection, edited)}
     for asset in assets:
@@ -110,11 +99,11 @@ def _listed(names: Sequence[str]) -> str:
     return ", ".join(names[:10]) + f" and {len(names) - 10:,} more" * (len(names) > 10)
 
 
-def _details(row: rows.Row) -> dict[str, str | None]:
+def _details(row: Row) -> dict[str, str | None]:
     return {"label": row.label, "tag": row.tag}
 
 
-def _merged(stored: dict[str, rows.Row], assets: Sequence[NewAsset]) -> dict[str, dict[str, str | None]]:
+def _merged(stored: dict[str, Row], assets: Sequence[NewAsset]) -> dict[str, dict[str, str | None]]:
     """Every asset's details after the change."""
     wanted, seen = {name: _details(row) for name, row in stored.items()}, set()
     for asset in assets:
@@ -134,25 +123,22 @@ def _merged(stored: dict[str, rows.Row], assets: Sequence[NewAsset]) -> dict[str
 
 
 def _share(connection: Connection, caller: Caller, assets: Sequence[NewAsset]) -> None:
-    ids = {row.name: row.id for row in rows.find(connection, devices, user_id=None)}
+    ids = {row.name: row.id for row in devices.assets(connection)}
     holders = {}
     for reader in {reader for asset in assets for reader in asset.readers or ()}:
         holders[reader] = user_id = get_user(connection, reader.user).id
-        if reader.key and not rows.first(connection, keys, id=reader.key, user_id=user_id):
+        if reader.key and not accounts.own_key(connection, user_id, reader.key):
             raise NotFoundError(f"{reader.user} has no key {reader.key}")
-    before = {(row.device_id, row.user_id, row.key_id): row.id for row in rows.find(connection, readers)}
-    after = {(ids[asset.name], holders[each], each.key) for asset in assets for each in asset.readers or ()}
     replaced = {ids[asset.name]: asset.name for asset in assets}
-    added, removed = after.difference(before), {each for each in before if each[0] in replaced} - after
-    for device_id, user_id, key_id in removed:
-        rows.remove(connection, readers, id=before[device_id, user_id, key_id])
-        hooks = [hook.id for hook in rows.find(connection, webhooks, user_id=user_id)]
-        rows.remove(connection, deliveries, device_id=device_id, webhook_id=hooks)
-    columns = ("device_id", "user_id", "key_id")
-    rows.add_all(connection, readers, [dict(zip(columns, each, strict=True)) for each in added])
+    before = set(devices.shares(connection, replaced))
+    after = {
+        devices.Share(ids[asset.name], holders[each], each.key) for asset in assets for each in asset.readers or ()
+    }
+    added, removed = after - before, before - after
+    devices.change_shares(connection, added, removed)
     if removed:
         ask_to_refresh(connection, [user_id for _, user_id, _ in removed])
-    names = {row.id: row.name for row in rows.find(connection, users)}
+    names = accounts.user_names(connection)
     for action, shares in (("asset.share", added), ("asset.unshare", removed)):
         by_reader = defaultdict(list)
         for device_id, user_id, key_id in shares:

@@ -1,9 +1,7 @@
 """Backups. One is a SQLite file whatever the database is, so it also moves an installation between the two kinds."""
 
 import shutil
-import sqlite3
 import tempfile
-from contextlib import closing
 from pathlib import Path
 
 from radiofix.model.errors import ConflictError, InputError
@@ -11,16 +9,12 @@ from radiofix.service import Database, Progress, no_progress
 from radiofix.service.access.callers import OPERATOR, RESTORES, changing_access
 from radiofix.service.events import ask_to_refresh
 from radiofix.service.logs import audit
-from radiofix.store import rows
-from radiofix.store.copying import copy_all
-from radiofix.store.restores import Withheld, replace_all
-from radiofix.store.server_tables import users
-from radiofix.store.tables import sites
+from radiofix.store import backups, versions
 
 
 def holds_anything(database: Database) -> bool:
     with database.read() as connection:
-        return rows.any_match(connection, sites) or rows.any_match(connection, users)
+        return backups.holds_anything(connection)
 
 
 def back_up(database: Database, path: Path, progress: Progress = no_progress) -> None:
@@ -33,29 +27,24 @@ def back_up(database: Database, path: Path, progress: Progress = no_progress) ->
         with tempfile.TemporaryDirectory(prefix=".radiofix-", dir=path.parent) as folder:
             draft = Path(folder) / "backup"
             with Database(draft) as copy, database.read() as source, copy.write() as target:
-                copy_all(source, target, progress)
+                backups.copy_all(source, target, progress)
             draft.replace(path)
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}") from None
 
 
-def restore(database: Database, path: Path, progress: Progress = no_progress) -> Withheld:
+def restore(database: Database, path: Path, progress: Progress = no_progress) -> backups.Withheld:
     """In one transaction. Running servers switch over by themselves."""
     with tempfile.TemporaryDirectory(prefix="radiofix-") as folder:
         try:
             # Opening upgrades an older schema, which must not touch the backup itself.
             draft = Path(shutil.copyfile(path, Path(folder) / "backup"))
-            with closing(sqlite3.connect(draft)) as check:
-                check.execute("SELECT version_num FROM alembic_version")
-                if check.execute("PRAGMA quick_check").fetchone() != ("ok",):
-                    raise InputError(f"{path} is damaged")
         except OSError as error:
             raise InputError(f"cannot read {path}: {error.strerror}") from None
-        except sqlite3.Error as error:
-            raise InputError(f"{path} is not a whole radiofix backup: {error}") from None
+        backups.require_whole(draft, str(path))
         with Database(draft) as backup, backup.write() as source, changing_access(database) as target:
-            rows.advance(target, RESTORES)
-            withheld = replace_all(source, target, progress)
+            versions.advance(target, RESTORES)
+            withheld = backups.replace_all(source, target, progress)
             ask_to_refresh(target)
             audit(target, OPERATOR, "restore", path.name)
     return withheld

@@ -12,8 +12,7 @@ from radiofix.model.schema import Record
 from radiofix.service import Database
 from radiofix.service.access.callers import Caller
 from radiofix.service.logs import audit
-from radiofix.store import rows
-from radiofix.store.web_tables import preferences
+from radiofix.store import accounts
 
 # The origin goes into the content security policy, so it may hold nothing but a host and a port.
 _URL = re.compile(
@@ -33,13 +32,13 @@ class Basemap(Record, frozen=True, omit_defaults=False):
 
 def basemap_of(database: Database) -> Basemap:
     with database.read() as connection:
-        row = rows.first(connection, preferences, name="basemap")
-    return msgspec.json.decode(row.value, type=Basemap) if row else Basemap()
+        stored = accounts.preference(connection, "basemap")
+    return msgspec.json.decode(stored, type=Basemap) if stored else Basemap()
 
 
 def set_basemap(database: Database, caller: Caller, basemap: Basemap) -> None:
     if basemap.url and not (basemap.origin and all(part in basemap.url for part in ("{z}", "{x}", "y}"))):
         raise InputError("a tile URL is like https://tiles.example.org/{z}/{x}/{y}.png - at `url`")
     with database.write() as connection:
-        rows.put(connection, preferences, [{"name": "basemap", "value": msgspec.json.encode(basemap).decode()}])
+        accounts.set_preference(connection, "basemap", msgspec.json.encode(basemap).decode())
         audit(connection, caller, "basemap.set", basemap.origin or "none")

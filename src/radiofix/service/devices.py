@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 
 import msgspec
-from sqlalchemy import Connection
 
 from radiofix.model.accounts import Page
 from radiofix.model.edits import Was, require_confirmed, require_unchanged
@@ -17,9 +16,7 @@ from radiofix.service.access.callers import Caller, changing_access, scopes_of
 from radiofix.service.access.users import erase_positions, get_user
 from radiofix.service.events import ask_to_refresh
 from radiofix.service.serving.journal import LATEST_LIFETIME_S
-from radiofix.store import rows
-from radiofix.store.positions import change_lifetime, count_history, fix_of, site_names
-from radiofix.store.server_tables import devices, latest_fixes, track_points, users
+from radiofix.store import Connection, Row, accounts, clock, devices
 
 _EXPORTED_AT_ONCE = 10_000
 
@@ -30,19 +27,18 @@ class _History(msgspec.Struct):
 
 def latest_of(connection: Connection, caller: Caller, device_ids: Sequence[int]) -> dict[int, Sighting]:
     """Nothing is in a site that has been deleted."""
-    now_us, names = rows.now_us(), site_names(connection)
+    now_us, names = clock.now_us(), devices.site_names(connection)
     return {
         row.device_id: _sighting(row, names)
-        for row in rows.find(connection, latest_fixes, device_id=list(device_ids))
+        for row in devices.latest(connection, device_ids)
         if caller.may_use(row.site_id) and (row.expires_us is None or row.expires_us > now_us)
         if row.site_id is None or row.site_id in names
     }
 
 
 def list_devices(database: Database, caller: Caller, cursor: int | None, limit: int) -> Page[Device]:
-    only = {"name": caller.device} if caller.device else {}
     with database.read() as connection:
-        found, rest = rows.page(connection, devices, cursor, limit, newest_first=False, user_id=caller.user_id, **only)
+        found, rest = devices.page(connection, caller.user_id, caller.device, cursor, limit)
         latest = latest_of(connection, caller, [row.id for row in found])
     return Page([Device(row.name, latest.get(row.id)) for row in found], rest)
 
@@ -51,7 +47,7 @@ def latest_scan(database: Database, caller: Caller, name: str) -> Scan:
     """What gave the device its latest fix."""
     with database.read() as connection:
         device_id = _own(connection, caller, name)
-        row = rows.first(connection, latest_fixes, device_id=device_id)
+        row = next(iter(devices.latest(connection, [device_id])), None)
         if not (row and row.scan and latest_of(connection, caller, [device_id])):
             raise NotFoundError(f"{name} has no recent fix")
     return msgspec.json.decode(row.scan, type=Scan)
@@ -60,9 +56,8 @@ def latest_scan(database: Database, caller: Caller, name: str) -> Scan:
 def track_of(database: Database, caller: Caller, name: str, cursor: int | None, limit: int) -> Page[Sighting]:
     """In the order of arrival."""
     with database.read() as connection:
-        alive, device_id = track_points.c.expires_us > rows.now_us(), _own(connection, caller, name)
-        found, rest = rows.page(connection, track_points, cursor, limit, alive, device_id=device_id)
-        names = site_names(connection)
+        found, rest = devices.page_of_history(connection, _own(connection, caller, name), cursor, limit)
+        names = devices.site_names(connection)
     return Page([_sighting(row, names) for row in found if caller.may_use(row.site_id)], rest)
 
 
@@ -79,7 +74,7 @@ def forget_device(database: Database, caller: Caller, name: str) -> None:
         raise ForbiddenError("a key that is limited to sites cannot erase a device, which may have been elsewhere too")
     with changing_access(database) as connection:
         _own(connection, caller, name)
-        erase_positions(connection, caller.user_id, name=name)
+        erase_positions(connection, caller.user_id, name)
 
 
 def erase_history(database: Database, caller: Caller) -> None:
@@ -96,14 +91,16 @@ def keep_history(database: Database, caller: Caller, days: int, *, was: Was = No
     with changing_access(database) as connection:
         old_days = get_user(connection, caller.name).history_days
         require_unchanged("your history", _History(old_days), was)
-        rows.change(connection, users, {"history_days": days}, id=caller.user_id)
+        accounts.change_user(connection, caller.user_id, history_days=days)
         if not days:
             erase_positions(connection, caller.user_id)
             return
-        if lost := count_history(connection, caller.user_id, rows.now_us() - days * DAY_US):
+        if lost := devices.count_history(connection, caller.user_id, clock.now_us() - days * DAY_US):
             points, age = f"{lost:,} position{'s' * (lost > 1)}", f"{days} day{'s' * (days > 1)}"
             require_confirmed(confirm, [f"erases {points} older than {age}"])
-        change_lifetime(connection, caller.user_id, old_days * DAY_US or LATEST_LIFETIME_S * 10**6, days * DAY_US)
+        devices.change_lifetime(
+            connection, caller.user_id, old_days * DAY_US or LATEST_LIFETIME_S * 10**6, days * DAY_US
+        )
         if lost:
             ask_to_refresh(connection, [caller.user_id])
 
@@ -114,11 +111,11 @@ def _require_whole_account(caller: Caller) -> None:
 
 
 def _own(connection: Connection, caller: Caller, name: str) -> int:
-    device = rows.first(connection, devices, user_id=caller.user_id, name=name)
+    device = devices.named(connection, caller.user_id, name)
     if device is None or caller.device not in (None, name):
         raise NotFoundError(f"you have no followed device named {name!r}")
     return int(device.id)
 
 
-def _sighting(row: rows.Row, names: Mapping[int, str]) -> Sighting:
-    return Sighting(moment(row.time_us), fix_of(row, names))
+def _sighting(row: Row, names: Mapping[int, str]) -> Sighting:
+    return Sighting(moment(row.time_us), devices.fix_of(row, names))

@@ -4,16 +4,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import msgspec
-from sqlalchemy import Connection
 
 from radiofix.model.accounts import Scope
 from radiofix.model.messages import Event
 from radiofix.model.records import moment
 from radiofix.service.access.callers import EVENTS, Caller, caller_of
-from radiofix.service.metrics import add_counts
-from radiofix.store import rows
-from radiofix.store.database import chunks
-from radiofix.store.server_tables import deliveries, events, keys, readers, users, webhooks
+from radiofix.store import Connection, Row, accounts, clock, devices, events, logs, versions, webhooks
 from radiofix.store.sites import Site
 
 EVENT_LIFETIME_US = 20 * 10**6
@@ -53,57 +49,55 @@ def may_see(caller: Caller, shares: Shares, about: Published) -> bool:
     return "assets" in caller.scopes and any(about.device_id in shares.get(holder, ()) for holder in holders)
 
 
-def shares_of(found: Iterable[rows.Row]) -> Shares:
+def shares_of(connection: Connection, asset_ids: Iterable[int] | None = None) -> Shares:
     shares: dict[tuple[int, int | None], set[int]] = {}
-    for row in found:
+    for row in devices.shares(connection, asset_ids):
         shares.setdefault((row.user_id, row.key_id), set()).add(row.device_id)
     return shares
 
 
 def announce(connection: Connection, site: Site, kind: str, changes: Sequence[dict[str, Any]]) -> None:
     """Tell a site's surveyors, once this transaction commits. Each change is counted under its `state`, if any."""
-    now = moment(rows.now_us())
+    now = moment(clock.now_us())
     publish(connection, [Published(Event(kind, now, site=site.name, data=data), site.id) for data in changes])
     for data in changes:
-        add_counts(connection, {("events", kind, site.name, str(data.get("state", ""))): 1})
+        logs.add_counts(connection, {("events", kind, site.name, str(data.get("state", ""))): 1})
 
 
 def ask_to_refresh(connection: Connection, user_ids: Iterable[int | None] = (None,)) -> None:
     """Tell these users' streams, or by default everyone's, that positions they were sent may no longer stand."""
-    now = moment(rows.now_us())
+    now = moment(clock.now_us())
     publish(connection, [Published(Event(REFRESH, now), None, user_id=each) for each in set(user_ids)])
 
 
 def publish(connection: Connection, news: Sequence[Published], stamps_us: Sequence[int] | None = None) -> None:
-    rows.advance(connection, EVENTS)  # so that events commit in the order of their ids, and a poll misses none
-    now_us = rows.now_us()
+    versions.advance(connection, EVENTS)  # so that events commit in the order of their ids, and a poll misses none
+    now_us = clock.now_us()
     encoded = [msgspec.json.encode(each.event) for each in news]
     values = [
         each._asdict() | {"event": text, "expires_us": stamp_us + EVENT_LIFETIME_US}
         for each, text, stamp_us in zip(news, encoded, stamps_us or [now_us] * len(news), strict=True)
     ]
-    rows.add_all(connection, events, values)
+    events.add(connection, values)
     # A person's position never leaves by webhook.
     shared = [
         (each, text)
         for each, text in zip(news, encoded, strict=True)
         if each.user_id is None and each.event.type != REFRESH
     ]
-    if not shared or not (hooks := rows.find(connection, webhooks)):
+    if not shared or not (hooks := webhooks.all_webhooks(connection)):
         return
-    assets = list({each.device_id for each, _ in shared if each.device_id})
-    shares = shares_of(row for part in chunks(assets) for row in rows.find(connection, readers, device_id=list(part)))
+    shares = shares_of(connection, [each.device_id for each, _ in shared if each.device_id])
     for hook in hooks:
-        key = hook.key_id and rows.first(connection, keys, id=hook.key_id)
-        owner, types = caller_of(rows.first(connection, users, id=hook.user_id), key), hook.types.split()
-        values = [
-            {"webhook_id": hook.id, "device_id": each.device_id, "event": text}
-            | {"expires_us": now_us + DELIVERY_LIFETIME_US}
+        key = hook.key_id and accounts.key(connection, hook.key_id)
+        owner, types = caller_of(accounts.user(connection, hook.user_id), key), hook.types.split()
+        wanted = [
+            (each.device_id, text)
             for each, text in shared
             if (not types or each.event.type in types) and may_see(owner, shares, each)
         ]
-        rows.add_all(connection, deliveries, values)
+        webhooks.enqueue(connection, hook.id, wanted, now_us + DELIVERY_LIFETIME_US)
 
 
-def published(row: rows.Row) -> Published:
+def published(row: Row) -> Published:
     return Published(msgspec.json.decode(row.event, type=Event), row.site_id, row.device_id, row.user_id)

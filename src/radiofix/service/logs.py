@@ -6,15 +6,13 @@ from datetime import datetime
 from pathlib import Path
 
 import msgspec
-from sqlalchemy import Connection
 
 from radiofix.model.accounts import Page
 from radiofix.model.errors import StoreError
 from radiofix.model.records import moment
 from radiofix.service import Database
 from radiofix.service.access.callers import OPERATOR, Caller
-from radiofix.store import rows
-from radiofix.store.server_tables import audit_log, error_log
+from radiofix.store import Connection, logs
 
 ERRORS_KEPT = 10_000
 _STRANGER = Caller(0, "(not signed in)", frozenset(), frozenset())
@@ -44,8 +42,7 @@ class ErrorEntry(msgspec.Struct, frozen=True):
 
 def audit(connection: Connection, caller: Caller, action: str, subject: str, detail: str = "") -> None:
     """In the transaction that makes the change."""
-    entry = {"actor": caller.name, "action": action, "subject": subject, "detail": detail}
-    rows.add(connection, audit_log, time_us=rows.now_us(), **entry)
+    logs.add_audit(connection, caller.name, action, subject, detail)
 
 
 def audit_command(database: Database, action: str, subject: str, detail: str = "") -> None:
@@ -61,7 +58,7 @@ def audit_failed_sign_in(database: Database, name: str, cause: str) -> None:
 
 def list_audit(database: Database, cursor: int | None, limit: int) -> Page[AuditEntry]:
     with database.read() as connection:
-        found, rest = rows.page(connection, audit_log, cursor, limit, newest_first=True)
+        found, rest = logs.page_of_audit(connection, cursor, limit)
     return Page([AuditEntry(e.id, moment(e.time_us), e.actor, e.action, e.subject, e.detail) for e in found], rest)
 
 
@@ -75,9 +72,7 @@ def describe_failure(error: BaseException) -> str:
 
 
 def record_error(connection: Connection, message: str, user: str | None = None, device: str | None = None) -> None:
-    entry = {"source": "device" if user else "server", "message": message, "user": user, "device": device}
-    newest = rows.add(connection, error_log, time_us=rows.now_us(), **entry)
-    rows.remove(connection, error_log, error_log.c.id <= newest.id - ERRORS_KEPT)
+    logs.add_error(connection, message, user, device, kept=ERRORS_KEPT)
 
 
 def report_error(database: Database, caller: Caller, device: str | None, message: str) -> None:
@@ -88,5 +83,5 @@ def report_error(database: Database, caller: Caller, device: str | None, message
 
 def list_errors(database: Database, cursor: int | None, limit: int) -> Page[ErrorEntry]:
     with database.read() as connection:
-        found, rest = rows.page(connection, error_log, cursor, limit, newest_first=True)
+        found, rest = logs.page_of_errors(connection, cursor, limit)
     return Page([ErrorEntry(e.id, moment(e.time_us), e.source, e.user, e.device, e.message) for e in found], rest)

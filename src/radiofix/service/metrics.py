@@ -1,6 +1,5 @@
 """Counters. They are summed in the database, so any worker of any server gives the totals of all."""
 
-import json
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -8,11 +7,9 @@ from itertools import accumulate
 
 from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, HistogramMetricFamily, Metric
-from sqlalchemy import Connection
 
 from radiofix.service import Database
-from radiofix.store import rows
-from radiofix.store.server_tables import metrics
+from radiofix.store import logs
 
 # A counter's name, then the values of its labels.
 Series = tuple[str, ...]
@@ -36,17 +33,10 @@ def bucket_of(duration_s: float) -> str:
     return _BUCKETS[bisect_left(BOUNDS_S, duration_s)]
 
 
-def add_counts(connection: Connection, counts: Mapping[Series, float]) -> None:
-    # Sorted, so that two writers take their locks in one order.
-    series = sorted((name, json.dumps(labels), value) for (name, *labels), value in counts.items())
-    values = [{"name": name, "labels": labels, "value": value} for name, labels, value in series]
-    rows.put(connection, metrics, values, adding=True)
-
-
 def totals(database: Database) -> dict[Series, float]:
     """Beside the `COUNTERS`: ("seconds", route), ("durations", route, bucket) and ("locating", bucket)."""
     with database.read() as connection:
-        return {(row.name, *json.loads(row.labels)): row.value for row in rows.find(connection, metrics)}
+        return logs.counts(connection)
 
 
 class _Totals:

@@ -4,14 +4,13 @@ from collections.abc import Iterable
 from datetime import datetime
 
 import msgspec
-from sqlalchemy import Connection
 
 from radiofix.model.reasons import REASONS
 from radiofix.model.records import moment
 from radiofix.model.schema import Scan
 from radiofix.service import Database
 from radiofix.service.access.callers import Caller
-from radiofix.store import refusals, rows
+from radiofix.store import Connection, clock, devices
 
 # Whatever the owner's days of history: the scan may come from anywhere, and is of use only while they look into it.
 LIFETIME_US = 600 * 10**6
@@ -33,7 +32,7 @@ def keep_refusals(connection: Connection, refused: Iterable[tuple[int, int, str 
         device_id: {"time_us": time_us, "expires_us": time_us + LIFETIME_US, "reason": reason, "scan": scan}
         for device_id, time_us, reason, scan in refused
     }
-    refusals.keep(connection, last)
+    devices.keep_refusals(connection, last)
 
 
 def list_refusals(database: Database, caller: Caller) -> list[Refusal]:
@@ -41,7 +40,7 @@ def list_refusals(database: Database, caller: Caller) -> list[Refusal]:
     if caller.site_ids is not None:
         return []
     with database.read() as connection:
-        found = refusals.of_user(connection, caller.user_id, rows.now_us())
+        found = devices.refusals_of(connection, caller.user_id, clock.now_us())
     return [
         Refusal(
             row.name, moment(row.time_us), row.reason, REASONS[row.reason], msgspec.json.decode(row.scan, type=Scan)

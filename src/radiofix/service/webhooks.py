@@ -19,8 +19,7 @@ from radiofix.model.schema import Record
 from radiofix.service import Database
 from radiofix.service.access.callers import Caller, changing_access
 from radiofix.service.logs import audit
-from radiofix.store import rows
-from radiofix.store.server_tables import deliveries, webhooks
+from radiofix.store import Connection, Row, webhooks
 
 MAX_WEBHOOKS_A_USER = 20
 SECRET_PREFIX = "whsec_"
@@ -81,32 +80,29 @@ def add_webhook(database: Database, caller: Caller, wanted: NewWebhook, networks
         addresses_of(url, networks, resolve=False)
     secret = SECRET_PREFIX + b64encode(secrets.token_bytes(24)).decode()
     with changing_access(database) as connection:
-        if rows.count(connection, webhooks, user_id=caller.user_id) >= MAX_WEBHOOKS_A_USER:
+        if len(webhooks.of_user(connection, caller.user_id)) >= MAX_WEBHOOKS_A_USER:
             raise ConflictError(f"an account may have {MAX_WEBHOOKS_A_USER} webhooks")
         key_id = None if caller.session else caller.key_id
-        row = rows.add(
-            connection, webhooks, user_id=caller.user_id, key_id=key_id, url=str(url), secret=secret,
-            types=" ".join(wanted.types), failures=0, due_us=0,
-        )  # fmt: skip
+        row = webhooks.add(connection, caller.user_id, key_id, str(url), secret, wanted.types)
         audit(connection, caller, "webhook.add", f"webhook {row.id}", url.host)
     return Webhook(row.id, row.url, row.types.split(), 0, 0, None, secret)
 
 
 def list_webhooks(database: Database, caller: Caller) -> Page[Webhook]:
     with database.read() as connection:
-        found = rows.find(connection, webhooks, limit=None, **_own(caller))
-        waiting = [rows.count(connection, deliveries, webhook_id=row.id) for row in found]
+        found = _own(connection, caller)
+        waiting = [webhooks.count_waiting(connection, row.id) for row in found]
     shown = zip(found, waiting, strict=True)
     return Page([Webhook(row.id, row.url, row.types.split(), n, row.failures, row.last_error) for row, n in shown])
 
 
 def remove_webhook(database: Database, caller: Caller, webhook_id: int) -> None:
     with changing_access(database) as connection:
-        if not rows.remove(connection, webhooks, id=webhook_id, **_own(caller)):
+        if webhook_id not in [row.id for row in _own(connection, caller)]:
             raise NotFoundError(f"you have no webhook {webhook_id}")
+        webhooks.remove(connection, webhook_id)
         audit(connection, caller, "webhook.remove", f"webhook {webhook_id}")
 
 
-def _own(caller: Caller) -> dict[str, int | None]:
-    limited = caller.key_id and "account" not in caller.scopes
-    return {"user_id": caller.user_id} | ({"key_id": caller.key_id} if limited else {})
+def _own(connection: Connection, caller: Caller) -> Sequence[Row]:
+    return webhooks.of_user(connection, caller.user_id, None if "account" in caller.scopes else caller.key_id)

@@ -6,7 +6,7 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy import Connection
 
-from radiofix.store import rows
+from radiofix.store import Row, clock, rows
 from radiofix.store.database import insert_new
 from radiofix.store.protocol_tables import leases
 
@@ -17,7 +17,7 @@ class Lease:
 
     def hold(self, connection: Connection, **values: Any) -> bool:
         """Take or renew it, unless someone else has it. It cannot change hands until the transaction ends."""
-        now_us, blank = rows.now_us(), {"holder": "", "expires_us": 0, "progress": 0, "working": False}
+        now_us, blank = clock.now_us(), {"holder": "", "expires_us": 0, "progress": 0, "working": False}
         insert_new(connection, leases, [{"name": self._name, **blank}])
         within_reach = sa.or_(leases.c.holder == self._holder, leases.c.expires_us <= now_us)
         values |= {"holder": self._holder, "expires_us": now_us + self._lifetime_us}
@@ -27,5 +27,5 @@ class Lease:
         rows.change(connection, leases, {"expires_us": 0}, name=self._name, holder=self._holder)
 
 
-def running(connection: Connection, name: str) -> rows.Row | None:
-    return rows.first(connection, leases, leases.c.expires_us > rows.now_us(), name=name)
+def running(connection: Connection, name: str) -> Row | None:
+    return rows.first(connection, leases, leases.c.expires_us > clock.now_us(), name=name)

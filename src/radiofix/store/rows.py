@@ -1,16 +1,20 @@
-"""Plain reads and writes of one table. A keyword matches a column: None is NULL, and a list is any of its values."""
+"""Plain reads and writes of one table, for the store's own use.
 
-from collections.abc import Mapping, Sequence
+A keyword matches a column: None is NULL, and a list is any of its values.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy import Connection, Table
 
+from radiofix.store import Row as Row
 from radiofix.store.clock import now_us as now_us
-from radiofix.store.database import dialect_insert
+from radiofix.store.database import chunks, dialect_insert
 from radiofix.store.server_tables import versions
 
-Row = Any
+Page = tuple[Sequence[Row], int | None]
 Condition = sa.ColumnElement[bool]
 
 
@@ -28,6 +32,11 @@ def find(
     return connection.execute(query.limit(limit)).all()
 
 
+def among(connection: Connection, column: sa.Column[Any], values: Iterable[Any]) -> list[Row]:
+    """The rows that have any of these values, however many."""
+    return [row for part in chunks(list(set(values))) for row in find(connection, column.table, column.in_(part))]
+
+
 def first(connection: Connection, table: Table, /, *where: Condition, **match: Any) -> Row | None:
     return next(iter(find(connection, table, *where, limit=1, **match)), None)
 
@@ -35,7 +44,7 @@ def first(connection: Connection, table: Table, /, *where: Condition, **match: A
 def page(
     connection: Connection, table: Table, cursor: int | None, limit: int, /, *where: Condition,
     newest_first: bool = False, **match: Any,
-) -> tuple[Sequence[Row], int | None]:  # fmt: skip
+) -> Page:  # fmt: skip
     """The rows that follow id `cursor`, and the cursor of those that remain."""
     query = sa.select(table).where(*where, *_where(table, match)).limit(limit + 1)
     if cursor:

@@ -18,10 +18,9 @@ from radiofix.model.errors import AuthenticationError, RateLimitError, StoreErro
 from radiofix.service import Database
 from radiofix.service.access.callers import Caller, caller_of
 from radiofix.service.access.limits import Buckets
-from radiofix.service.access.users import HASHER, digest_of, find_user, has_installer, is_password
+from radiofix.service.access.users import HASHER, digest_of, find_user, is_password
 from radiofix.service.logs import audit_failed_sign_in
-from radiofix.store import rows
-from radiofix.store.server_tables import keys, users
+from radiofix.store import Row, accounts, clock
 
 PASSWORD_CACHE_S = 300
 FREE_ATTEMPTS = 10
@@ -73,7 +72,7 @@ class StoredCredentials:
         caller = self._callers.get(token)
         if caller is not None:
             if caller.key_id:
-                if not caller.expires_us or caller.expires_us > rows.now_us():
+                if not caller.expires_us or caller.expires_us > clock.now_us():
                     return caller
             # While a name is being guessed at, the cache must not tell right from wrong at full speed.
             elif token in self._verified and self._failures.get((network_of(address), caller.name), 0) < FREE_ATTEMPTS:
@@ -143,19 +142,19 @@ class StoredCredentials:
 
     def _key_holder(self, secret: str) -> Caller:
         with self._database.read() as connection:
-            _require_installer(has_installer(connection))
-            key = rows.first(connection, keys, digest=digest_of(secret))
-            if key is None or (key.expires_us and key.expires_us <= rows.now_us()):
+            _require_installer(accounts.has_installer(connection))
+            key = accounts.key_by_digest(connection, digest_of(secret))
+            if key is None or (key.expires_us and key.expires_us <= clock.now_us()):
                 raise AuthenticationError(_WRONG)
-            (user,) = rows.find(connection, users, id=key.user_id)
+            user = accounts.users_by_id(connection, [key.user_id])[key.user_id]
         if user.disabled:
             raise AuthenticationError(_DISABLED)
         return caller_of(user, key)
 
-    def _password_holder(self, name: str, password: str, verified_hash: str | None) -> tuple[rows.Row | None, bool]:
+    def _password_holder(self, name: str, password: str, verified_hash: str | None) -> tuple[Row | None, bool]:
         """The account of this name, and whether the password is its own."""
         with self._database.read() as connection:
-            _require_installer(has_installer(connection))
+            _require_installer(accounts.has_installer(connection))
             user = find_user(connection, name)
         # An unknown name takes as long as a wrong password.
         password_hash = user.password_hash if user else _decoy()

@@ -5,14 +5,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
-from sqlalchemy import Connection
-
 from radiofix.model.accounts import GRANTS, INCLUDED, ROLES, SCOPES, Role, Scope
 from radiofix.model.errors import ForbiddenError
 from radiofix.model.ids import text_key
-from radiofix.store import rows
-from radiofix.store.database import Transactions, chunks
-from radiofix.store.server_tables import keys, users
+from radiofix.store import Connection, Row, accounts, clock, versions
+from radiofix.store.database import Transactions
 
 # The versions that workers poll. A transaction that advances several takes them in this order.
 ACCESS, EVENTS, RESTORES = "access", "events", "restores"
@@ -80,7 +77,7 @@ def with_included(scopes: Iterable[Scope]) -> frozenset[Scope]:
     return frozenset(each for scope in scopes for each in (scope, *INCLUDED.get(scope, ())))
 
 
-def caller_of(user: rows.Row, key: rows.Row | None = None) -> Caller:
+def caller_of(user: Row, key: Row | None = None) -> Caller:
     roles = frozenset(user.roles.split())
     if key is None or key.session:
         scopes = scopes_of(roles) - ({"track", "follow"} if user.provisional else set())
@@ -101,9 +98,9 @@ def caller_of(user: rows.Row, key: rows.Row | None = None) -> Caller:
 
 def holders_of(connection: Connection, key_ids: Iterable[int]) -> dict[int, Caller]:
     """For work done later under these keys, of which some may have been revoked, have expired or be disabled."""
-    found = [key for part in chunks(list(key_ids)) for key in rows.find(connection, keys, id=list(part))]
-    owners = {id_: rows.find(connection, users, id=id_)[0] for id_ in {key.user_id for key in found}}
-    alive = (key for key in found if not key.expires_us or key.expires_us > rows.now_us())
+    found = accounts.keys_by_id(connection, key_ids)
+    owners = accounts.users_by_id(connection, [key.user_id for key in found])
+    alive = (key for key in found if not key.expires_us or key.expires_us > clock.now_us())
     return {key.id: caller_of(owners[key.user_id], key) for key in alive if not owners[key.user_id].disabled}
 
 
@@ -111,6 +108,6 @@ def holders_of(connection: Connection, key_ids: Iterable[int]) -> dict[int, Call
 def changing_access(database: Transactions) -> Iterator[Connection]:
     """A transaction after which every worker looks up its callers, the assets and the sites' policies again."""
     with database.write() as connection:
-        rows.advance(connection, ACCESS)
-        rows.advance(connection, EVENTS)  # no fix is stored for a device or user that is being removed
+        versions.advance(connection, ACCESS)
+        versions.advance(connection, EVENTS)  # no fix is stored for a device or user that is being removed
         yield connection

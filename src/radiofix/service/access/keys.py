@@ -3,8 +3,6 @@
 import secrets
 from collections.abc import Mapping
 
-from sqlalchemy import Connection
-
 from radiofix.model.accounts import SCOPES, Key, NewKey, Page, Scope
 from radiofix.model.errors import ConflictError, ForbiddenError, InputError, NotFoundError
 from radiofix.model.records import moment
@@ -18,13 +16,10 @@ from radiofix.service.access.callers import (
     scopes_of,
     with_included,
 )
-from radiofix.service.access.users import digest_of, get_user, managed_user, tell
+from radiofix.service.access.users import digest_of, get_user, managed_user
 from radiofix.service.logs import audit
-from radiofix.store import rows
-from radiofix.store.accounts import revoke_keys
+from radiofix.store import Connection, Row, accounts, clock, devices
 from radiofix.store.database import Transactions
-from radiofix.store.positions import site_names
-from radiofix.store.server_tables import keys
 
 PREFIX = "rfx_"
 MAX_KEYS_A_USER = 10_000
@@ -37,22 +32,22 @@ def issue_key(database: Transactions, caller: Caller, name: str, wanted: NewKey)
         user = _owner(connection, caller, name)
         key, secret = add_key(connection, caller, user.id, wanted, _scopes(caller, user, wanted))
         if user.id != caller.user_id:
-            tell(connection, user, f"{caller.name} issued a key for your account (key {key.id}).")
+            accounts.add_notice(connection, user.id, f"{caller.name} issued a key for your account (key {key.id}).")
         audit(connection, caller, "key.add", name, f"key {key.id}: {key.scopes}{', gateway' * key.gateway}")
-        return _shown(caller, key, user, site_names(connection), secret)
+        return _shown(caller, key, user, devices.site_names(connection), secret)
 
 
 def add_key(
     connection: Connection, caller: Caller, user_id: int, wanted: NewKey, scopes: frozenset[Scope], *,
     session: bool = False,
-) -> tuple[rows.Row, str]:  # fmt: skip
+) -> tuple[Row, str]:  # fmt: skip
     """The key and its secret."""
-    if rows.count(connection, keys, user_id=user_id) >= MAX_KEYS_A_USER:
+    if accounts.count_keys(connection, user_id) >= MAX_KEYS_A_USER:
         raise ConflictError(f"an account may have {MAX_KEYS_A_USER:,} keys; revoke some first")
-    secret, now_us = PREFIX + secrets.token_urlsafe(32), rows.now_us()
+    secret, now_us = PREFIX + secrets.token_urlsafe(32), clock.now_us()
     ends_us = wanted.expires_in_s and now_us + wanted.expires_in_s * 10**6, caller.key_expires_us
-    key = rows.add(
-        connection, keys, user_id=user_id, digest=digest_of(secret), label=wanted.label,
+    key = accounts.add_key(
+        connection, user_id=user_id, digest=digest_of(secret), label=wanted.label,
         scopes=" ".join(scope for scope in SCOPES if scope in scopes), gateway=wanted.gateway,
         site_ids=_site_ids(connection, wanted), device=wanted.device, rate_per_s=wanted.rate_per_s,
         created_us=now_us, expires_us=min(filter(None, ends_us), default=None), session=session,
@@ -63,23 +58,23 @@ def add_key(
 def list_keys(database: Database, caller: Caller, name: str, cursor: int | None, limit: int) -> Page[Key]:
     with database.read() as connection:
         user = _owner(connection, caller, name)
-        found, rest = rows.page(connection, keys, cursor, limit, user_id=user.id)
-        names = site_names(connection)
+        found, rest = accounts.page_of_keys(connection, user.id, cursor, limit)
+        names = devices.site_names(connection)
     return Page([_shown(caller, each, user, names) for each in found], rest)
 
 
 def revoke_key(database: Database, caller: Caller, name: str, key_id: int) -> None:
     with changing_access(database) as connection:
-        if not (key := rows.first(connection, keys, id=key_id, user_id=_owner(connection, caller, name).id)):
+        if not (key := accounts.own_key(connection, _owner(connection, caller, name).id, key_id)):
             raise NotFoundError(f"{name} has no key {key_id}")
-        revoke_keys(connection, id=key_id)
+        accounts.revoke_keys(connection, [key_id])
         if key.session:
             audit(connection, caller, "user.sign_out", name, f"session {key_id}: {key.label}")
         else:
             audit(connection, caller, "key.revoke", name, f"key {key_id}")
 
 
-def _owner(connection: Connection, caller: Caller, name: str) -> rows.Row:
+def _owner(connection: Connection, caller: Caller, name: str) -> Row:
     if name == caller.name:
         caller.require("account")
         return get_user(connection, name)
@@ -87,7 +82,7 @@ def _owner(connection: Connection, caller: Caller, name: str) -> rows.Row:
     return managed_user(connection, caller, name)
 
 
-def _scopes(caller: Caller, user: rows.Row, wanted: NewKey) -> frozenset[Scope]:
+def _scopes(caller: Caller, user: Row, wanted: NewKey) -> frozenset[Scope]:
     allowed = scopes_of(caller_of(user).roles)
     if user.id == caller.user_id:
         allowed &= caller.scopes
@@ -110,13 +105,13 @@ def _scopes(caller: Caller, user: rows.Row, wanted: NewKey) -> frozenset[Scope]:
 def _site_ids(connection: Connection, wanted: NewKey) -> str | None:
     if not wanted.sites:
         return None
-    known = {name: id_ for id_, name in site_names(connection).items()}
+    known = {name: id_ for id_, name in devices.site_names(connection).items()}
     if unknown := [name for name in wanted.sites if name not in known]:
         raise InputError(f"no site is named {unknown[0]!r} - at `sites`")
     return " ".join(str(known[name]) for name in wanted.sites)
 
 
-def _shown(caller: Caller, key: rows.Row, user: rows.Row, names: Mapping[int, str], secret: str | None = None) -> Key:
+def _shown(caller: Caller, key: Row, user: Row, names: Mapping[int, str], secret: str | None = None) -> Key:
     on = None if key.site_ids is None else [names[id_] for id_ in map(int, key.site_ids.split()) if id_ in names]
     scopes = [scope for scope in SCOPES if scope in caller_of(user).scopes] if key.session else key.scopes.split()
     return Key(

@@ -5,9 +5,7 @@ from radiofix.service import Database
 from radiofix.service.access.callers import Caller, changing_access
 from radiofix.service.access.keys import add_key
 from radiofix.service.logs import audit
-from radiofix.store import rows
-from radiofix.store.accounts import revoke_keys
-from radiofix.store.server_tables import keys
+from radiofix.store import accounts
 
 LIFETIME_S = 7 * 86_400
 # Marks in a User-Agent header. Each browser also names those it descends from, so the first that is there counts.
@@ -31,8 +29,8 @@ def start_session(database: Database, caller: Caller, user_agent: str) -> str:
 
 def end_session(database: Database, caller: Caller) -> None:
     with changing_access(database) as connection:
-        if key := rows.first(connection, keys, id=caller.key_id, session=True):
-            revoke_keys(connection, id=key.id)
+        if (key := accounts.key(connection, caller.key_id)) and key.session:
+            accounts.revoke_keys(connection, [key.id])
             audit(connection, caller, "user.sign_out", caller.name, f"session {key.id}: {key.label}")
 
 

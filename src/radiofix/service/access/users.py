@@ -1,7 +1,6 @@
 """Accounts. Installers manage administrators and installers; administrators manage users."""
 
 import hashlib
-import json
 import re
 import secrets
 import unicodedata
@@ -10,24 +9,16 @@ from contextlib import suppress
 
 from argon2 import PasswordHasher
 from argon2.exceptions import VerificationError
-from sqlalchemy import Connection
 
 from radiofix.model.accounts import MIN_PASSWORD_LENGTH, ROLES, SCOPES, Account, Notice, Page, Role, User
 from radiofix.model.edits import Was, require_confirmed, require_unchanged
 from radiofix.model.errors import ConflictError, ForbiddenError, InputError, NotFoundError
-from radiofix.model.ids import text_key
 from radiofix.model.records import moment
-from radiofix.model.scans import DAY_US
 from radiofix.service import Database
 from radiofix.service.access.callers import OPERATOR, Caller, caller_of, changing_access
 from radiofix.service.events import ask_to_refresh
 from radiofix.service.logs import audit
-from radiofix.store import rows
-from radiofix.store.accounts import revoke_keys, user_names
-from radiofix.store.positions import count_history
-from radiofix.store.protocol_tables import mqtt_consents
-from radiofix.store.server_tables import devices, keys, notices, setup_tokens, users, webhooks
-from radiofix.store.station_tables import measurements, pairings, stations
+from radiofix.store import Connection, Row, accounts, devices, webhooks
 
 # Argon2id with OWASP's first recommended setting: 19 MiB, two passes, one lane.
 HASHER = PasswordHasher(time_cost=2, memory_cost=19 * 1024, parallelism=1)
@@ -48,26 +39,22 @@ def is_password(password_hash: str, password: str) -> bool:
     return False
 
 
-def find_user(connection: Connection, name: str) -> rows.Row | None:
-    return rows.first(connection, users, name=name) if _NAME.fullmatch(name) else None
+def find_user(connection: Connection, name: str) -> Row | None:
+    return accounts.user_named(connection, name) if _NAME.fullmatch(name) else None
 
 
-def get_user(connection: Connection, name: str) -> rows.Row:
+def get_user(connection: Connection, name: str) -> Row:
     if (user := find_user(connection, name)) is None:
         raise NotFoundError(f"no user is named {name!r:.120}")
     return user
 
 
-def has_installer(connection: Connection) -> bool:
-    return rows.first(connection, users, users.c.roles.contains("installer"), disabled=False) is not None
-
-
 def is_installed(database: Database) -> bool:
     with database.read() as connection:
-        return has_installer(connection)
+        return accounts.has_installer(connection)
 
 
-def managed_user(connection: Connection, caller: Caller, name: str) -> rows.Row:
+def managed_user(connection: Connection, caller: Caller, name: str) -> Row:
     """An account whose credentials the caller may replace. That takes the manager of its highest role."""
     user = get_user(connection, name)
     caller.require("users" if user.roles == "user" else "install")
@@ -89,14 +76,13 @@ def start_setup(database: Database) -> str | None:
         return None
     token = secrets.token_urlsafe(24)
     with database.write() as connection:
-        rows.add(connection, setup_tokens, digest=digest_of(token), expires_us=rows.now_us() + SETUP_LIFETIME_S * 10**6)
+        accounts.add_setup_token(connection, digest_of(token), SETUP_LIFETIME_S)
     return token
 
 
 def finish_setup(database: Database, token: str, name: str, roles: Iterable[Role], password: str) -> User:
     def check(connection: Connection) -> None:
-        alive = setup_tokens.c.expires_us > rows.now_us()
-        if has_installer(connection) or not rows.first(connection, setup_tokens, alive, digest=digest_of(token)):
+        if accounts.has_installer(connection) or not accounts.is_setup_token(connection, digest_of(token)):
             raise ForbiddenError("this set-up link is wrong, used or expired")
 
     with database.read() as connection:
@@ -104,21 +90,21 @@ def finish_setup(database: Database, token: str, name: str, roles: Iterable[Role
     password_hash = _hash(password)
     with changing_access(database) as connection:
         check(connection)
-        rows.remove(connection, setup_tokens)
+        accounts.remove_setup_tokens(connection)
         return _add(connection, OPERATOR, name, {"installer", *roles}, password_hash)
 
 
 def list_users(database: Database, cursor: int | None, limit: int) -> Page[User]:
     with database.read() as connection:
-        found, rest = rows.page(connection, users, cursor, limit)
+        found, rest = accounts.page_of_users(connection, cursor, limit)
     return Page([_shown(each) for each in found], rest)
 
 
 def own_account(database: Database, caller: Caller) -> Account:
     with database.read() as connection:
         user = get_user(connection, caller.name)
-        told = rows.page(connection, notices, None, _NOTICES_SHOWN, newest_first=True, user_id=user.id)[0]
-        has_history = count_history(connection, user.id) > 0
+        told = accounts.latest_notices(connection, user.id, _NOTICES_SHOWN)
+        has_history = devices.count_history(connection, user.id) > 0
     return Account(
         user.name, user.roles.split(), user.provisional, moment(user.created_us), user.disabled,
         [scope for scope in SCOPES if scope in caller.scopes], user.history_days, has_history,
@@ -131,7 +117,7 @@ def dismiss_notices(database: Database, caller: Caller) -> None:
     with database.write() as connection:
         if get_user(connection, caller.name).provisional:
             raise ForbiddenError("someone else chose your password; change it first")
-        rows.remove(connection, notices, user_id=caller.user_id)
+        accounts.remove_notices(connection, caller.user_id)
 
 
 def set_roles(database: Database, caller: Caller, name: str, roles: Iterable[Role], was: Was = None) -> User:
@@ -140,7 +126,7 @@ def set_roles(database: Database, caller: Caller, name: str, roles: Iterable[Rol
         user = get_user(connection, name)
         require_unchanged(f"the account {name}", _shown(user), was)
         _require_to_grant(caller, roles.symmetric_difference(user.roles.split()))
-        rows.change(connection, users, {"roles": _spelt(roles)}, id=user.id)
+        accounts.change_user(connection, user.id, roles=_spelt(roles))
         _keep_an_installer(connection, user)
         ask_to_refresh(connection, [user.id])
         audit(connection, caller, "user.roles", name, _spelt(roles))
@@ -154,7 +140,7 @@ def set_disabled(database: Database, caller: Caller, name: str, disabled: bool) 
         if user.id == caller.user_id:
             raise ConflictError("you cannot disable your own account")
         if user.disabled != disabled:
-            rows.change(connection, users, {"disabled": disabled}, id=user.id)
+            accounts.change_user(connection, user.id, disabled=disabled)
             _keep_an_installer(connection, user)
             audit(connection, caller, "user.disable" if disabled else "user.enable", name)
         return _shown(get_user(connection, name))
@@ -163,8 +149,7 @@ def set_disabled(database: Database, caller: Caller, name: str, disabled: bool) 
 def remove_user(database: Database, caller: Caller, name: str) -> None:
     with changing_access(database) as connection:
         user = managed_user(connection, caller, name)
-        revoke_keys(connection, user_id=user.id)
-        rows.remove(connection, users, id=user.id)
+        accounts.remove_user(connection, user.id)
         _keep_an_installer(connection, user)
         audit(connection, caller, "user.remove", name)
 
@@ -176,15 +161,15 @@ def change_password(database: Database, caller: Caller, password: str, *, confir
         user = get_user(connection, caller.name)
         if user.given_hash and is_password(user.given_hash, password):
             raise InputError("someone else chose this password, and knows it; choose another - at `password`")
+        own = accounts.keys_of(connection, user.id)
         if user.provisional:
-            own = rows.find(connection, keys, user_id=user.id, session=False)
-            revoked = [key for key in own if not _is_harmless(key)]
+            revoked = [key for key in own if not (key.session or _is_harmless(key))]
             require_confirmed(confirm, _losses(connection, user, revoked))
             erase_positions(connection, user.id)
-            revoke_keys(connection, id=[key.id for key in revoked])
-            _stop_deliveries(connection, user)
-        revoke_keys(connection, user_id=user.id, session=True)
-        rows.change(connection, users, {"password_hash": password_hash, "provisional": False}, id=user.id)
+            accounts.revoke_keys(connection, [key.id for key in revoked])
+            accounts.stop_deliveries(connection, user.id)
+        accounts.revoke_keys(connection, [key.id for key in own if key.session])
+        accounts.change_user(connection, user.id, password_hash=password_hash, provisional=False)
         audit(connection, caller, "user.password", user.name)
 
 
@@ -200,36 +185,22 @@ def reset_password(database: Database, caller: Caller, name: str, password: str,
         values = {"password_hash": password_hash, "provisional": False}
         told = f"{caller.name} reset your password and revoked your keys."
         if caller is not OPERATOR:
-            if count_history(connection, user.id):
+            if devices.count_history(connection, user.id):
                 require_confirmed(confirm, [f"erases the position history of {name}", "revokes their keys"])
             erase_positions(connection, user.id)
             values |= {"provisional": True, "given_hash": password_hash, "history_days": 0}
             told += " Your position history was erased first, and keeping it is now off."
-        revoke_keys(connection, user_id=user.id)
-        _stop_deliveries(connection, user)
-        rows.change(connection, users, values, id=user.id)
-        tell(connection, user, told)
+        accounts.revoke_keys(connection, [key.id for key in accounts.keys_of(connection, user.id)])
+        accounts.stop_deliveries(connection, user.id)
+        accounts.change_user(connection, user.id, **values)
+        accounts.add_notice(connection, user.id, told)
         audit(connection, caller, "user.reset", name)
 
 
-def erase_positions(connection: Connection, user_id: int, **device: str) -> None:
-    """Forget a user's devices, or the one with this `name`, and with them every fix, scan and tracker state."""
-    if device:
-        now_us, before = rows.now_us(), json.loads(rows.find(connection, users, id=user_id)[0].forgotten)
-        # A day is far longer than any fix is on its way here, or any tracker's state is kept.
-        forgotten = {key: time_us for key, time_us in before.items() if time_us > now_us - DAY_US}
-        forgotten[str(text_key(device["name"]))] = now_us
-        rows.change(connection, users, {"forgotten": json.dumps(forgotten)}, id=user_id)
-    else:
-        rows.change(connection, users, {"epoch": users.c.epoch + 1, "forgotten": "{}"}, id=user_id)
-    paired = [each.id for each in rows.find(connection, stations, limit=None, user_id=user_id, **device)]
-    rows.remove(connection, measurements, station_id=paired)
-    rows.remove(connection, devices, user_id=user_id, **device)
+def erase_positions(connection: Connection, user_id: int, device: str | None = None) -> None:
+    """Forget a user's devices, or this one, and with them every fix, scan and tracker state."""
+    devices.erase(connection, user_id, device)
     ask_to_refresh(connection, [user_id])
-
-
-def tell(connection: Connection, user: rows.Row, text: str) -> None:
-    rows.add(connection, notices, user_id=user.id, time_us=rows.now_us(), text=text)
 
 
 def caller_named(database: Database, name: str) -> Caller:
@@ -241,14 +212,9 @@ def caller_named(database: Database, name: str) -> Caller:
 def _add(connection: Connection, caller: Caller, name: str, roles: set[Role], password_hash: str) -> User:
     if not _NAME.fullmatch(name):
         raise InputError("use up to 100 letters, digits and . _ @ + -, starting with a letter or digit - at `name`")
-    if taken := [each for each in user_names(connection) if _folded(each) == _folded(name)]:
+    if taken := [each for each in accounts.user_names(connection).values() if _folded(each) == _folded(name)]:
         raise ConflictError(f"there is already a user named {taken[0]!r}")
-    provisional = caller is not OPERATOR
-    user = rows.add(
-        connection, users, name=name, password_hash=password_hash, provisional=provisional,
-        given_hash=password_hash if provisional else None,
-        roles=_spelt(roles), history_days=0, epoch=0, created_us=rows.now_us(),
-    )  # fmt: skip
+    user = accounts.add_user(connection, name, _spelt(roles), password_hash, provisional=caller is not OPERATOR)
     audit(connection, caller, "user.add", name, user.roles)
     return _shown(user)
 
@@ -258,31 +224,24 @@ def _folded(name: str) -> str:
     return unicodedata.normalize("NFKC", name).casefold()
 
 
-def _is_harmless(key: rows.Row) -> bool:
+def _is_harmless(key: Row) -> bool:
     """Whether it neither reports its owner's position nor wields their roles."""
     return bool(key.gateway) or set(key.scopes.split()) <= {"contribute", "assets"}
 
 
-def _losses(connection: Connection, user: rows.Row, revoked: list[rows.Row]) -> list[str]:
+def _losses(connection: Connection, user: Row, revoked: list[Row]) -> list[str]:
     """What changing a provisional password takes away."""
     key_ids = {key.id for key in revoked}
-    paired = [each for each in rows.find(connection, stations, user_id=user.id) if each.key_id in key_ids]
-    others = [key for key in revoked if key.id not in {each.key_id for each in paired}]
-    consents = rows.count(connection, mqtt_consents, user_id=user.id)
+    paired = [(id_, name) for id_, name in accounts.station_keys(connection, user.id) if id_ in key_ids]
+    others = [key for key in revoked if key.id not in dict(paired)]
     lost = {
-        "unpairs": ", ".join(each.name for each in paired),
+        "unpairs": ", ".join(name for _, name in paired),
         "revokes": ", ".join(f"key {key.id} ({key.label or 'no label'})" for key in others),
-        "removes": "your webhooks" if rows.count(connection, webhooks, user_id=user.id) else "",
-        "withdraws": "your consent to MQTT" if consents else "",
-        "erases": "your position history" if count_history(connection, user.id) else "",
+        "removes": "your webhooks" if webhooks.of_user(connection, user.id) else "",
+        "withdraws": "your consent to MQTT" if accounts.consent_of(connection, user.id) else "",
+        "erases": "your position history" if devices.count_history(connection, user.id) else "",
     }
     return [f"{verb} {what:.300}" for verb, what in lost.items() if what]
-
-
-def _stop_deliveries(connection: Connection, user: rows.Row) -> None:
-    """What the holder of the old password may have left behind, besides keys."""
-    for table in (webhooks, mqtt_consents, pairings):
-        rows.remove(connection, table, user_id=user.id)
 
 
 def _require_to_grant(caller: Caller, roles: set[Role]) -> None:
@@ -290,8 +249,8 @@ def _require_to_grant(caller: Caller, roles: set[Role]) -> None:
         caller.require("users" if role == "user" else "install")
 
 
-def _keep_an_installer(connection: Connection, before: rows.Row) -> None:
-    if "installer" in before.roles and not before.disabled and not has_installer(connection):
+def _keep_an_installer(connection: Connection, before: Row) -> None:
+    if "installer" in before.roles and not before.disabled and not accounts.has_installer(connection):
         raise ConflictError(f"{before.name} is the only installer; add another first")
 
 
@@ -307,5 +266,5 @@ def _hash(password: str) -> str:
     return HASHER.hash(password)
 
 
-def _shown(user: rows.Row) -> User:
+def _shown(user: Row) -> User:
     return User(user.name, user.roles.split(), user.provisional, moment(user.created_us), user.disabled)

@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import msgspec
-from sqlalchemy import Connection
 
 from radiofix.model.errors import InputError
 from radiofix.model.protocols import MqttConsent, MqttStatus
@@ -11,9 +10,7 @@ from radiofix.service import Database
 from radiofix.service.access.callers import Caller, caller_of, changing_access, holders_of
 from radiofix.service.logs import audit
 from radiofix.service.mqtt.broker import PREFIX, Broker, level_of
-from radiofix.store import leases, rows
-from radiofix.store.protocol_tables import families, mqtt_consents
-from radiofix.store.server_tables import keys, users
+from radiofix.store import Connection, accounts, leases
 
 LEASE = "mqtt"
 
@@ -37,18 +34,18 @@ def give(database: Database, caller: Caller, consent: MqttConsent) -> None:
     if consent.assets:
         caller.require("assets")
     with changing_access(database) as connection:
-        own_gateways = {"user_id": caller.user_id, "gateway": True}
-        if consent.gateway_key and not rows.first(connection, keys, id=consent.gateway_key, **own_gateways):
+        key = accounts.own_key(connection, caller.user_id, consent.gateway_key)
+        if consent.gateway_key and not (key and key.gateway):
             raise InputError(f"you have no gateway key {consent.gateway_key} - at `gateway_key`")
-        rows.put(connection, mqtt_consents, [{"user_id": caller.user_id, **msgspec.structs.asdict(consent)}])
+        accounts.set_consent(connection, caller.user_id, consent)
         audit(connection, caller, "mqtt.consent", caller.name, msgspec.json.encode(consent).decode())
 
 
 def status_of(database: Database, caller: Caller, broker: Broker | None) -> MqttStatus:
     with database.read() as connection:
-        row, lease = rows.first(connection, mqtt_consents, user_id=caller.user_id), leases.running(connection, LEASE)
+        consent, lease = accounts.consent_of(connection, caller.user_id), leases.running(connection, LEASE)
     return MqttStatus(
-        **msgspec.structs.asdict(_consent(row) if row else MqttConsent()),
+        **msgspec.structs.asdict(consent or MqttConsent()),
         broker="connected" if lease and lease.working else "disconnected" if lease or broker else "off",
         topic=f"{broker.prefix if broker else PREFIX}/{level_of(caller.name)}",
     )
@@ -56,15 +53,11 @@ def status_of(database: Database, caller: Caller, broker: Broker | None) -> Mqtt
 
 def members_of(connection: Connection) -> dict[str, Member]:
     """By name."""
-    consents = {row.user_id: _consent(row) for row in rows.find(connection, mqtt_consents)}
+    consents = accounts.consents(connection)
     gateways = holders_of(connection, [each.gateway_key for each in consents.values() if each.gateway_key])
-    topics = {row.key_id: row.topic for row in rows.find(connection, families, families.c.topic.is_not(None))}
-    members = {}
-    for user in rows.find(connection, users, id=list(consents), disabled=False):
-        consent = consents[user.id]
-        members[user.name] = Member(caller_of(user), consent, gateways.get(consent.gateway_key or 0), topics)
-    return members
-
-
-def _consent(row: rows.Row) -> MqttConsent:
-    return MqttConsent(**{name: getattr(row, name) for name in MqttConsent.__struct_fields__})
+    topics = accounts.family_topics(connection)
+    return {
+        user.name: Member(caller_of(user), consents[id_], gateways.get(consents[id_].gateway_key or 0), topics)
+        for id_, user in accounts.users_by_id(connection, consents).items()
+        if not user.disabled
+    }

@@ -7,8 +7,6 @@ from typing import NamedTuple
 
 import aiomqtt
 import msgspec
-import sqlalchemy as sa
-from sqlalchemy import Connection
 
 from radiofix.model.schema import Fix
 from radiofix.service import Database
@@ -18,8 +16,7 @@ from radiofix.service.mqtt.broker import Broker, level_of
 from radiofix.service.mqtt.consent import LEASE, Member, members_of
 from radiofix.service.mqtt.subjects import AWAY, SENSOR, TRACKER, Subject, attributes_of, place_of
 from radiofix.service.protocols import find3
-from radiofix.store import leases, rows
-from radiofix.store.server_tables import devices, events, latest_fixes, readers
+from radiofix.store import Connection, clock, devices, events, leases, versions
 
 _POLL_S = 0.1
 _EVENTS_AT_ONCE = 1000
@@ -83,20 +80,18 @@ class Publisher:
     def _read(self, review: bool) -> _Turn:
         """Consent and events come from one view, so that nothing is published once it has been withdrawn."""
         with self._database.read() as connection:
-            subjects, access = None, rows.versions_now(connection).get(ACCESS, 0)
+            subjects, access = None, versions.current(connection).get(ACCESS, 0)
             if review or access != self._access:
                 self._access = access
-                self.members, self._shares = members_of(connection), shares_of(rows.find(connection, readers))
+                self.members, self._shares = members_of(connection), shares_of(connection)
                 subjects = dict(self._subjects(connection))
             if self._last_event is None:
                 self._last_event = ((lease := leases.running(connection, LEASE)) and lease.progress) or 0
             people = {each.caller.user_id: each for each in self.members.values() if each.consent.publish}
             watchers = [each for each in self.members.values() if each.consent.assets]
-            wanted = sa.or_(events.c.user_id.in_(list(people)), events.c.user_id.is_(None) if watchers else sa.false())
-            found = rows.find(connection, events, events.c.id > self._last_event, wanted, limit=_EVENTS_AT_ONCE)
-            more = len(found) == _EVENTS_AT_ONCE
-            last = found[-1].id if more else connection.scalar(sa.select(sa.func.max(events.c.id)))
-        self._last_event = last or self._last_event
+            found, self._last_event = events.of_users_after(
+                connection, self._last_event, list(people), with_ownerless=bool(watchers), limit=_EVENTS_AT_ONCE
+            )
         news = [
             (member, each)
             for each in map(published, found)
@@ -107,19 +102,18 @@ class Publisher:
             with self._database.write() as connection:
                 if not self._lease.hold(connection, progress=self._last_event):
                     raise LeaseLostError
-        return _Turn(news, subjects, more)
+        return _Turn(news, subjects, len(found) == _EVENTS_AT_ONCE)
 
     def _subjects(self, connection: Connection) -> Iterator[tuple[Subject, _Presence | None]]:
         """Each with its fix, unless it is away."""
-        seen = sa.select(devices.c.name, latest_fixes.c.fix, latest_fixes.c.time_us).outerjoin(latest_fixes)
         for user, (caller, consent, _, _) in self.members.items():
-            shared = sa.select(readers.c.device_id).filter_by(user_id=caller.user_id, key_id=None)
-            for kind, allowed, which in (
-                ("devices", consent.publish and "track" in caller.scopes, devices.c.user_id == caller.user_id),
-                ("assets", consent.assets, devices.c.id.in_(shared)),
+            for kind, allowed in (
+                ("devices", consent.publish and "track" in caller.scopes),
+                ("assets", consent.assets),
             ):
-                for name, fix, time_us in connection.execute(seen.where(which)) if allowed else ():
-                    left_s, presence = consent.away_s - (rows.now_us() - (time_us or 0)) / 1e6, None
+                seen = devices.last_seen(connection, caller.user_id, shared=kind == "assets") if allowed else ()
+                for name, fix, time_us in seen:
+                    left_s, presence = consent.away_s - (clock.now_us() - (time_us or 0)) / 1e6, None
                     if left_s > 0:
                         presence = _Presence(msgspec.json.decode(fix, type=Fix), monotonic() + left_s)
                     yield Subject(user, kind, name), presence

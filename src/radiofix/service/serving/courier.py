@@ -13,8 +13,7 @@ from radiofix.model.errors import InputError
 from radiofix.service import Database
 from radiofix.service.metrics import Series
 from radiofix.service.webhooks import SECRET_PREFIX, addresses_of
-from radiofix.store import rows
-from radiofix.store.server_tables import deliveries, webhooks
+from radiofix.store import Row, clock, webhooks
 
 TIMEOUT_S = 8
 EVENTS_A_POST = 500
@@ -40,9 +39,8 @@ class Courier:
         for id_ in [id_ for id_, attempt in self._attempts.items() if attempt.done()]:
             if outcome := self._attempts.pop(id_).result():
                 self._counts["webhook_posts", outcome] += 1
-        waiting = deliveries.select().where(deliveries.c.webhook_id == webhooks.c.id).exists()
         with self._database.read() as connection:
-            due = rows.find(connection, webhooks, webhooks.c.due_us <= rows.now_us(), waiting)
+            due = webhooks.due(connection)
         for hook in due:
             if hook.id not in self._attempts:
                 self._attempts[hook.id] = self._threads.submit(self._attempt, hook)
@@ -50,32 +48,24 @@ class Courier:
     def close(self) -> None:
         self._threads.shutdown(cancel_futures=True)
 
-    def _attempt(self, hook: rows.Row) -> str | None:
+    def _attempt(self, hook: Row) -> str | None:
         with self._database.write() as connection:
-            claim = {"due_us": rows.now_us() + _CLAIM_S * 10**6}
-            if not rows.change(connection, webhooks, claim, id=hook.id, due_us=hook.due_us):
-                return None  # another server has it
-            batch = rows.find(connection, deliveries, limit=EVENTS_A_POST, webhook_id=hook.id)
+            batch = webhooks.claim(connection, hook, _CLAIM_S, EVENTS_A_POST)
+        if batch is None:
+            return None
         error = asyncio.run(self._post(hook, batch)) if batch else None
-        failures = hook.failures + 1 if error else 0
-        pause_s = min(2 ** (failures - 1), _LONGEST_PAUSE_S) if error else 0
         with self._database.write() as connection:
-            outcome = {"failures": failures, "last_error": error, "due_us": rows.now_us() + pause_s * 10**6}
-            rows.change(connection, webhooks, outcome, id=hook.id)
-            if not error:
-                rows.remove(connection, deliveries, id=[row.id for row in batch])
-            elif rows.count(connection, deliveries, webhook_id=hook.id) > MAX_WAITING:
-                oldest_kept = rows.page(
-                    connection, deliveries, None, MAX_WAITING, newest_first=True, webhook_id=hook.id
-                )
-                rows.remove(connection, deliveries, deliveries.c.id < oldest_kept[1], webhook_id=hook.id)
+            if error:
+                webhooks.note_failure(connection, hook, error, min(2**hook.failures, _LONGEST_PAUSE_S), MAX_WAITING)
+            else:
+                webhooks.note_success(connection, hook, batch)
         return "failed" if error else "delivered"
 
-    async def _post(self, hook: rows.Row, batch: Sequence[rows.Row]) -> str | None:
+    async def _post(self, hook: Row, batch: Sequence[Row]) -> str | None:
         """What went wrong. Redirects are not followed, and the answer's body is not read."""
         # Each event gets the id by which a receiver knows a repeat.
         body = b'{"events":[%s]}' % b",".join(b'{"id":%d,%s' % (row.id, row.event[1:]) for row in batch)
-        url, message_id, timestamp = httpx.URL(hook.url), f"{batch[0].id}-{batch[-1].id}", str(rows.now_us() // 10**6)
+        url, message_id, timestamp = httpx.URL(hook.url), f"{batch[0].id}-{batch[-1].id}", str(clock.now_us() // 10**6)
         headers = {
             "Host": url.netloc.decode(), "Content-Type": "application/json", "User-Agent": "radiofix",
             "webhook-id": message_id, "webhook-timestamp": timestamp,

@@ -7,7 +7,6 @@ from concurrent.futures import Future
 from typing import NamedTuple
 
 import msgspec
-from sqlalchemy import Connection
 
 from radiofix.model.errors import StoreError
 from radiofix.model.messages import Event
@@ -18,13 +17,10 @@ from radiofix.service import Database
 from radiofix.service.access.callers import EVENTS, Caller, caller_of
 from radiofix.service.events import Published, publish
 from radiofix.service.logs import record_error
-from radiofix.service.metrics import Series, add_counts
+from radiofix.service.metrics import Series
 from radiofix.service.refusals import keep_refusals
 from radiofix.service.serving.loops import log
-from radiofix.store import rows
-from radiofix.store.database import chunks
-from radiofix.store.positions import fix_of, site_names
-from radiofix.store.server_tables import devices, latest_fixes, track_points, users
+from radiofix.store import Connection, accounts, devices, logs, versions
 
 MAX_DEVICES_A_USER = 1000
 # Without history, a person's latest fix is all that is kept, and only this long.
@@ -96,7 +92,7 @@ class Journal:
             added = {key: more for key, value in counts.items() if (more := value - self._counted.get(key, 0))}
             if added:
                 with self._database.write() as connection:
-                    add_counts(connection, added)
+                    logs.add_counts(connection, added)
                     for message in list(self._errors)[:errors]:
                         record_error(connection, message)
                 self._counted = counts
@@ -107,16 +103,15 @@ class Journal:
 
 
 def _store(connection: Connection, reports: Sequence[Report]) -> None:
-    rows.advance(connection, EVENTS)  # from here on no one else changes a device, its owner or its latest fix
+    versions.advance(connection, EVENTS)  # from here on no one else changes a device, its owner or its latest fix
     known = list(_with_devices(connection, reports))
     refused = [(report, device_id) for report, device_id, _ in known if report.fix.status != "ok"]
     keep_refusals(connection, [(id_, each.received_us, each.fix.reason, _scan_of(each)) for each, id_ in refused])
     known = [each for each in known if each[0].fix.status == "ok"]
-    names = site_names(connection)
+    names = devices.site_names(connection)
     latest: dict[int, tuple[int, int | None, Fix | None]] = {
-        row.device_id: (row.time_us, row.site_id, fix_of(row, names) if row.site_id in names else None)
-        for part in chunks(list({device_id for _, device_id, _ in known}))
-        for row in rows.find(connection, latest_fixes, device_id=list(part))
+        row.device_id: (row.time_us, row.site_id, devices.fix_of(row, names) if row.site_id in names else None)
+        for row in devices.latest(connection, [device_id for _, device_id, _ in known])
     }
     news, stamps_us, points, newest = [], [], [], {}
     for report, device_id, history_days in known:
@@ -135,8 +130,7 @@ def _store(connection: Connection, reports: Sequence[Report]) -> None:
             for each in _news(report, device_id, before, before_site_id):
                 news.append(each)
                 stamps_us.append(report.received_us)
-    rows.add_all(connection, track_points, points)
-    rows.put(connection, latest_fixes, [row | {"scan": _scan_of(report)} for row, report in newest.values()])
+    devices.add_fixes(connection, points, [row | {"scan": _scan_of(report)} for row, report in newest.values()])
     publish(connection, news, stamps_us)
 
 
@@ -149,13 +143,12 @@ def _scan_of(report: Report) -> bytes | None:
 
 def _with_devices(connection: Connection, reports: Sequence[Report]) -> Iterator[tuple[Report, int, int]]:
     """Each report with its device's id and days of history, unless its asset is gone or its owner erased it."""
-    assets, people, own = set[int](), dict[int, tuple[Caller, int]](), defaultdict[int, dict[str, int]](dict)
-    for part in chunks(list({each.asset_id for each in reports if each.asset_id})):
-        assets.update(row.id for row in rows.find(connection, devices, id=list(part)))
-    for part in chunks(list({each.caller.user_id for each in reports if not each.asset_id})):
-        people |= {row.id: (caller_of(row), row.history_days) for row in rows.find(connection, users, id=list(part))}
-        for row in rows.find(connection, devices, user_id=list(part)):
-            own[row.user_id][row.name] = row.id
+    assets = devices.existing(connection, [each.asset_id for each in reports if each.asset_id])
+    users = accounts.users_by_id(connection, [each.caller.user_id for each in reports if not each.asset_id])
+    people = {user.id: (caller_of(user), user.history_days) for user in users.values()}
+    own = defaultdict[int, dict[str, int]](dict)
+    for row in devices.owned_by(connection, users):
+        own[row.user_id][row.name] = row.id
     for report in reports:
         if report.asset_id:
             if report.asset_id in assets:
@@ -165,7 +158,7 @@ def _with_devices(connection: Connection, reports: Sequence[Report]) -> Iterator
             if report.caller.erased_since(owner, report.device):
                 continue
             if report.device not in ids and len(ids) < MAX_DEVICES_A_USER:
-                ids[report.device] = rows.add(connection, devices, user_id=user_id, name=report.device, label="").id
+                ids[report.device] = devices.add(connection, user_id, report.device)
             if report.device in ids:
                 yield report, ids[report.device], history_days
 

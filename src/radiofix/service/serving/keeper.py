@@ -19,15 +19,9 @@ from radiofix.service.serving.journal import Journal
 from radiofix.service.serving.loops import Loops
 from radiofix.service.serving.settings import Settings
 from radiofix.service.serving.traffic import Inbox, drain
-from radiofix.store import rows, sites
-from radiofix.store.tables import metadata
-from radiofix.store.tapped_measurements import AWAITED
+from radiofix.store import clock, expiry, sites
 
 _KEPT_SITES, _KEPT_S = 2, 3600
-_EXPIRING = (
-    "events", "latest_fixes", "track_points", "deliveries", "setup_tokens", "keys", "pairings", "measurements",
-    "latest_fingerprints", "tag_reports", "refusals",
-)  # fmt: skip
 
 
 @contextmanager
@@ -42,9 +36,9 @@ def keeping(settings: Settings, inbox: Inbox) -> Iterator[None]:
         loops.every(1.0, Watcher(database, lambda: drain(inbox)).turn, "watching transmitters")
         loops.every(0.25, lambda: join_measurements(database), "joining scans to taps")
         loops.every(0.25, courier.deliver, "delivering webhooks")
-        loops.every(5.0, lambda: sweep(database, rows.now_us()), "removing what has expired")
+        loops.every(5.0, lambda: sweep(database, clock.now_us()), "removing what has expired")
         loops.every(2.0, journal.write_counts, "storing counts")
-        loops.every(10.0, lambda: sample(database, rows.now_us()), "sampling counts")
+        loops.every(10.0, lambda: sample(database, clock.now_us()), "sampling counts")
         if settings.broker:
             from radiofix.service.mqtt.bridge import Bridge
 
@@ -74,10 +68,4 @@ def _rebuild_maps(database: Database, journal: Journal, kept: Kept) -> None:
 
 def sweep(database: Database, now_us: int) -> None:
     remove_spent_logs(database, now_us)
-    for table in (metadata.tables[name] for name in _EXPIRING):
-        expired = [table.c.expires_us <= now_us, *([~AWAITED] if table.name == "measurements" else [])]
-        with database.read() as connection:  # an idle server writes nothing
-            due = rows.any_match(connection, table, *expired)
-        if due:
-            with database.write() as connection:
-                rows.remove(connection, table, *expired)
+    expiry.remove_expired(database, now_us)

@@ -2,9 +2,8 @@
 
 import asyncio
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from time import perf_counter
 from typing import NamedTuple
 
@@ -22,12 +21,12 @@ from radiofix.positioning.tracking import follow
 from radiofix.service.access.callers import Caller
 from radiofix.service.locating import Where
 from radiofix.service.metrics import bucket_of
-from radiofix.service.serving.blocking import WouldBlockError, about_to_block, without_blocking
+from radiofix.service.serving.blocking import about_to_block, on_loop_or_thread
 from radiofix.service.serving.following import Followed, followed_devices
 from radiofix.service.serving.journal import Report
 from radiofix.service.serving.traffic import SCANS_AN_ITEM, Observed
 from radiofix.service.serving.worker import Worker
-from radiofix.store import rows, sites
+from radiofix.store import clock, sites
 
 # With one, anybody who knows a router's address could ask where it, and so its owner, is.
 MIN_ROUTERS = 2
@@ -74,16 +73,12 @@ async def locate(worker: Worker, caller: Caller, scans: Scans, request: Request)
         await _require_site(worker, caller, request.site)
     options = request.options
     if request.follow or options.track or caller.gateway:
-        scans = without_rollovers(scans, rows.now_us())
-    answer: tuple[list[Fix], list[Report]] | None = None
+        scans = without_rollovers(scans, clock.now_us())
+    answer, from_batch = partial(_answer, worker, caller, scans, request), None
     if len(scans.rows) == 1 and not (options.burst or options.smooth or request.explain):
         found = await worker.batcher.locate(worker.maps, scans, *question(worker, caller, request))
-        with suppress(WouldBlockError):
-            answer = without_blocking(_answer, worker, caller, scans, request, found)
-    if answer is None:
-        work = worker.locating_threads.submit(_answer, worker, caller, scans, request)
-        answer = await asyncio.wrap_future(work)
-    fixes, reports = answer
+        from_batch = partial(answer, found)
+    fixes, reports = await on_loop_or_thread(from_batch, answer, worker.locating_threads)
     if reports:
         stored = worker.journal.report(reports)
         if caller.keeps_history and not caller.gateway:  # then the answer is also a receipt
@@ -134,7 +129,7 @@ def _answer(
         found.texts.update(again.texts)
     followed, states, now_us = list[Followed](), dict[str, bytes](), 0
     if request.follow or options.track or caller.gateway:
-        insist, now_us = request.follow or (options.track and len(found) == 1), rows.now_us()
+        insist, now_us = request.follow or (options.track and len(found) == 1), clock.now_us()
         followed = followed_devices(caller, worker.directory.assets, found.queries, request.device, insist=insist)
     if options.track and options.smooth:
         found = follow(found, maps.georeferences, smooth=True)

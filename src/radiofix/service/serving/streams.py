@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from radiofix.service.access.callers import Caller
 from radiofix.service.events import Published, Shares, may_see, published
-from radiofix.store import rows
+from radiofix.store import Row
 
 _BACKLOG = 10_000
 
@@ -39,7 +39,7 @@ class Streams:
             if not own:
                 del self._by_user[caller.user_id]
 
-    def deliver(self, found: Sequence[rows.Row], shares: Shares) -> None:
+    def deliver(self, found: Sequence[Row], shares: Shares) -> None:
         """A listener that falls behind loses its oldest events."""
         everyone = [listener for own in self._by_user.values() for listener in own]
         for row in found:

@@ -8,8 +8,6 @@ from contextlib import asynccontextmanager, suppress
 from time import monotonic
 from typing import NamedTuple
 
-from sqlalchemy import Connection
-
 from radiofix.model.errors import RateLimitError, StoreError
 from radiofix.model.messages import Event
 from radiofix.service import Database
@@ -30,8 +28,8 @@ from radiofix.service.serving.traffic import HAND_OVER_S, Inbox, Sampler
 from radiofix.service.stations.measuring import ORDERS
 from radiofix.service.stations.orders import OrderBoard
 from radiofix.service.tile_files import TileFiles
-from radiofix.store import rows
-from radiofix.store.server_tables import devices, events, readers, site_policies
+from radiofix.store import Connection, Row, devices, events, rows, versions
+from radiofix.store.server_tables import site_policies
 
 MAX_STREAMS_A_USER = 100
 _POLL_S, _MAP_POLL_S, _WRITE_FIXES_S, _WRITE_COUNTS_S = 0.1, 0.5, 0.02, 2.0
@@ -133,13 +131,13 @@ class Worker:
         if coming is self._coming_maps:
             self.maps = coming
 
-    def _tile_files(self, versions: Mapping[str, int]) -> TileFiles | None:
+    def _tile_files(self, current: Mapping[str, int]) -> TileFiles | None:
         folder = self.settings.tile_folder
-        return TileFiles(folder / str(versions.get(RESTORES, 0))) if folder else None
+        return TileFiles(folder / str(current.get(RESTORES, 0))) if folder else None
 
     def _poll(self) -> None:
         with self._polling, self.database.read() as connection:
-            started_s, before, now = monotonic(), self._versions, rows.versions_now(connection)
+            started_s, before, now = monotonic(), self._versions, versions.current(connection)
             if before is None or before.get(RESTORES) != now.get(RESTORES):
                 # A restored database may give other tiles the same signatures.
                 if before is not None and (files := self._tile_files(before)):
@@ -153,12 +151,12 @@ class Worker:
                 self.orders.load_orders(connection)
                 self._loop.call_soon_threadsafe(self.orders.wake)
             changed = before is None or before.get(EVENTS) != now.get(EVENTS)
-            if changed and (found := rows.find(connection, events, events.c.id > self._last_event)):
+            if changed and (found := events.after(connection, self._last_event)):
                 self._last_event = found[-1].id
                 self._loop.call_soon_threadsafe(self._receive, found)
             self._versions, self._polled_s = now, started_s
 
-    def _receive(self, found: Sequence[rows.Row]) -> None:
+    def _receive(self, found: Sequence[Row]) -> None:
         for row in found:
             if row.state is not None:
                 self.trackers.keep(row.tracker, row.expires_us - EVENT_LIFETIME_US, row.state)
@@ -182,10 +180,10 @@ class Worker:
 
 
 def _directory(connection: Connection) -> Directory:
-    assets = rows.find(connection, devices, user_id=None)
+    assets = devices.assets(connection)
     return Directory(
         {row.name: row.id for row in assets},
         {row.tag: row.name for row in assets if row.tag},
-        shares_of(rows.find(connection, readers)),
+        shares_of(connection),
         frozenset(row.site_id for row in rows.find(connection, site_policies, single_transmitter=True)),
     )

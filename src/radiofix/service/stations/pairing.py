@@ -113,7 +113,7 @@ def _free_name(connection: Connection, owner: Caller, wish: str) -> str:
 def _remove(connection: Connection, caller: Caller, station: rows.Row) -> None:
     """A key that other devices share stays."""
     rows.remove(connection, stations, id=station.id)
-    revoke_keys(connection, id=station.key_id, device=station.name)
+    revoke_keys(connection, [key.id for key in rows.find(connection, keys, id=station.key_id, device=station.name)])
     audit(connection, caller, "station.unpair", caller.name, f"key {station.key_id}")
 
 

@@ -1,20 +1,28 @@
-"""A restore brings back data, and no access that the database it replaces had withdrawn."""
+"""Copying everything that lasts from one database to another, of either kind.
 
+A restore brings back data, and no access that the database it replaces had withdrawn.
+"""
+
+import sqlite3
 from collections.abc import Callable
+from contextlib import closing
+from pathlib import Path
 from typing import NamedTuple
 
 import sqlalchemy as sa
 from sqlalchemy import Connection, Table
 
+from radiofix.model.errors import InputError
 from radiofix.store import rows
 from radiofix.store.accounts import revoke_keys
-from radiofix.store.copying import copy_all
-from radiofix.store.database import chunks, insert_new
+from radiofix.store.database import insert_new
 from radiofix.store.protocol_tables import mqtt_consents
 from radiofix.store.server_tables import audit_log, devices, keys, readers, revocations, users, webhooks
-from radiofix.store.tables import sites
+from radiofix.store.tables import metadata, sites
 
 _NO_SITE = "0"
+_ROWS_AT_ONCE = 2000
+_LARGE_ROWS_AT_ONCE = 4
 
 
 class Withheld(NamedTuple):
@@ -23,6 +31,41 @@ class Withheld(NamedTuple):
     keys: int
     passwords: list[str]
     disabled: list[str]
+
+
+def holds_anything(connection: Connection) -> bool:
+    return rows.any_match(connection, sites) or rows.any_match(connection, users)
+
+
+def require_whole(copy: Path, name: str) -> None:
+    """Check a backup's file before it is opened as a database."""
+    try:
+        with closing(sqlite3.connect(copy)) as check:
+            check.execute("SELECT version_num FROM alembic_version")
+            if check.execute("PRAGMA quick_check").fetchone() != ("ok",):
+                raise InputError(f"{name} is damaged")
+    except sqlite3.Error as error:
+        raise InputError(f"{name} is not a whole radiofix backup: {error}") from None
+
+
+def copy_all(source: Connection, target: Connection, progress: Callable[[str, int, int], None]) -> None:
+    """Replace what the target holds. Its transient rows stay, unless they belong to a row that goes."""
+    tables = [table for table in metadata.sorted_tables if not table.info.get("transient")]
+    postgresql = target.dialect.name == "postgresql"
+    if postgresql:  # writers wait; readers go on seeing the old rows
+        target.exec_driver_sql(f"LOCK TABLE {', '.join(table.name for table in tables)} IN EXCLUSIVE MODE")
+    for table in reversed(tables):
+        target.execute(sa.delete(table))
+    for done, table in enumerate(tables):
+        progress(f"Copying {table.name}", done, len(tables))
+        size = _LARGE_ROWS_AT_ONCE if "data" in table.c else _ROWS_AT_ONCE
+        for part in source.execute(sa.select(table).execution_options(yield_per=size)).mappings().partitions():
+            target.execute(sa.insert(table), [dict(row) for row in part])
+        if postgresql and (column := table.autoincrement_column) is not None:
+            # Never backwards: an id that was once given out is not given again.
+            sequence = sa.func.pg_get_serial_sequence(table.name, column.name)
+            highest = sa.select(sa.func.max(column)).scalar_subquery()
+            target.execute(sa.select(sa.func.setval(sequence, sa.func.greatest(highest, sa.func.nextval(sequence)))))
 
 
 def replace_all(backup: Connection, target: Connection, progress: Callable[[str, int, int], None]) -> Withheld:
@@ -34,7 +77,7 @@ def replace_all(backup: Connection, target: Connection, progress: Callable[[str,
         revoked |= _ids(backup, keys) - _ids(target, keys)
         passwords, disabled = _narrow_accounts(backup, target)
         _narrow_deliveries(backup, target)
-    count = sum(revoke_keys(backup, id=list(part)) for part in chunks(sorted(revoked)))
+    count = revoke_keys(backup, revoked)
     _drop_dangling_ids(backup)
     copy_all(backup, target, progress)
     return Withheld(count, passwords, disabled)

@@ -1,0 +1,187 @@
+"""Devices and assets, who may read them, and their latest fixes, histories and refused scans.
+
+A device with no user is an asset. A person's fixes expire a fixed time after they arrived, whatever the device's clock
+said.
+"""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import msgspec
+import sqlalchemy as sa
+from sqlalchemy import Connection, Table
+
+from radiofix.model.ids import text_key
+from radiofix.model.scans import DAY_US
+from radiofix.model.schema import Fix
+from radiofix.store import Row, clock, rows
+from radiofix.store.server_tables import deliveries, devices, latest_fixes, readers, track_points, users, webhooks
+from radiofix.store.station_tables import measurements, stations
+from radiofix.store.tables import sites
+from radiofix.store.web_tables import refusals
+
+_FIX = msgspec.json.Decoder(Fix)
+
+
+class Share(NamedTuple):
+    """An asset that a user may read. With a key, only that key may."""
+
+    device_id: int
+    user_id: int
+    key_id: int | None
+
+
+def named(connection: Connection, user_id: int | None, name: str) -> Row | None:
+    return rows.first(connection, devices, user_id=user_id, name=name)
+
+
+def assets(connection: Connection) -> Sequence[Row]:
+    return rows.find(connection, devices, user_id=None)
+
+
+def owned_by(connection: Connection, user_ids: Iterable[int]) -> list[Row]:
+    return rows.among(connection, devices.c.user_id, user_ids)
+
+
+def existing(connection: Connection, device_ids: Iterable[int]) -> set[int]:
+    return {row.id for row in rows.among(connection, devices.c.id, device_ids)}
+
+
+def page(connection: Connection, user_id: int | None, only: str | None, cursor: int | None, limit: int) -> rows.Page:
+    return rows.page(connection, devices, cursor, limit, *_only(only), user_id=user_id)
+
+
+def page_of_shared(
+    connection: Connection, user_id: int, key_id: int | None, only: str | None, cursor: int | None, limit: int
+) -> rows.Page:
+    mine = (readers.c.user_id == user_id) & (readers.c.key_id.is_(None) | (readers.c.key_id == key_id))
+    shared = devices.c.id.in_(sa.select(readers.c.device_id).where(mine))
+    return rows.page(connection, devices, cursor, limit, shared, *_only(only), user_id=None)
+
+
+def _only(name: str | None) -> list[rows.Condition]:
+    return [devices.c.name == name] if name else []
+
+
+def add(connection: Connection, user_id: int, name: str) -> int:
+    return int(rows.add(connection, devices, user_id=user_id, name=name, label="").id)
+
+
+def ids_of(connection: Connection, user_id: int, names: Iterable[str], most: int) -> dict[str, int]:
+    """Of all a user's devices, after adding those of `names` that are new, until there are `most`."""
+    ids = {row.name: row.id for row in owned_by(connection, [user_id])}
+    for name in names:
+        if name not in ids and len(ids) < most:
+            ids[name] = add(connection, user_id, name)
+    return ids
+
+
+def save_assets(
+    connection: Connection, changed: Mapping[int, Mapping[str, Any]], new: Sequence[Mapping[str, Any]]
+) -> None:
+    for asset_id in changed:  # first freed, so that two assets can swap tags
+        rows.change(connection, devices, {"tag": None}, id=asset_id)
+    for asset_id, values in changed.items():
+        rows.change(connection, devices, values, id=asset_id)
+    rows.add_all(connection, devices, new)
+
+
+def remove(connection: Connection, device_id: int) -> None:
+    rows.remove(connection, devices, id=device_id)
+
+
+def erase(connection: Connection, user_id: int, name: str | None) -> None:
+    """Remove a user's devices, or one, and what their stations measured. Fixes still on their way here become void."""
+    if name is None:
+        rows.change(connection, users, {"epoch": users.c.epoch + 1, "forgotten": "{}"}, id=user_id)
+    else:
+        now_us, before = clock.now_us(), json.loads(rows.find(connection, users, id=user_id)[0].forgotten)
+        # A day is far longer than any fix is on its way here, or any tracker's state is kept.
+        forgotten = {key: time_us for key, time_us in before.items() if time_us > now_us - DAY_US}
+        forgotten[str(text_key(name))] = now_us
+        rows.change(connection, users, {"forgotten": json.dumps(forgotten)}, id=user_id)
+    own: dict[str, Any] = {"user_id": user_id} if name is None else {"user_id": user_id, "name": name}
+    rows.remove(connection, measurements, station_id=[each.id for each in rows.find(connection, stations, **own)])
+    rows.remove(connection, devices, **own)
+
+
+def shares(connection: Connection, asset_ids: Iterable[int] | None = None) -> list[Share]:
+    """Of these assets, or of all."""
+    found = (
+        rows.find(connection, readers) if asset_ids is None else rows.among(connection, readers.c.device_id, asset_ids)
+    )
+    return [Share(row.device_id, row.user_id, row.key_id) for row in found]
+
+
+def change_shares(connection: Connection, added: Iterable[Share], removed: Iterable[Share]) -> None:
+    """What waits for the webhooks of a reader who is removed goes too."""
+    for share in removed:
+        rows.remove(connection, readers, **share._asdict())
+        hooks = [hook.id for hook in rows.find(connection, webhooks, user_id=share.user_id)]
+        rows.remove(connection, deliveries, device_id=share.device_id, webhook_id=hooks)
+    rows.add_all(connection, readers, [share._asdict() for share in added])
+
+
+def latest(connection: Connection, device_ids: Iterable[int]) -> list[Row]:
+    return rows.among(connection, latest_fixes.c.device_id, device_ids)
+
+
+def last_seen(connection: Connection, user_id: int, *, shared: bool) -> Sequence[Row]:
+    """The `name`, and any latest `fix` and `time_us`, of a user's devices or of the assets `shared` with them."""
+    readable = sa.select(readers.c.device_id).filter_by(user_id=user_id, key_id=None)
+    query = sa.select(devices.c.name, latest_fixes.c.fix, latest_fixes.c.time_us).outerjoin(latest_fixes)
+    return connection.execute(query.where(devices.c.id.in_(readable) if shared else devices.c.user_id == user_id)).all()
+
+
+def add_fixes(
+    connection: Connection, history: Sequence[Mapping[str, Any]], newest: Sequence[Mapping[str, Any]]
+) -> None:
+    rows.add_all(connection, track_points, history)
+    rows.put(connection, latest_fixes, newest)
+
+
+def page_of_history(connection: Connection, device_id: int, cursor: int | None, limit: int) -> rows.Page:
+    alive = track_points.c.expires_us > clock.now_us()
+    return rows.page(connection, track_points, cursor, limit, alive, device_id=device_id)
+
+
+def site_names(connection: Connection) -> dict[int, str]:
+    return dict(connection.execute(sa.select(sites.c.id, sites.c.name)).all())
+
+
+def fix_of(row: Row, names: Mapping[int, str]) -> Fix:
+    """A stored fix, under the name that its site has now; with none, if the site has been deleted."""
+    fix = _FIX.decode(row.fix)
+    return fix if row.site_id is None else msgspec.structs.replace(fix, site=names.get(row.site_id))
+
+
+def _owned(table: Table, user_id: int) -> list[rows.Condition]:
+    own = sa.select(devices.c.id).where(devices.c.user_id == user_id)
+    return [table.c.device_id.in_(own), table.c.expires_us > clock.now_us()]
+
+
+def count_history(connection: Connection, user_id: int, before_us: int | None = None) -> int:
+    """The user's points, or those that arrived before a time."""
+    query = sa.select(sa.func.count()).where(*_owned(track_points, user_id))
+    if before_us is not None:
+        query = query.where(track_points.c.stored_us <= before_us)
+    return connection.execute(query).scalar_one()
+
+
+def change_lifetime(connection: Connection, user_id: int, old_us: int, new_us: int) -> None:
+    points = {"expires_us": track_points.c.stored_us + new_us}
+    rows.change(connection, track_points, points, *_owned(track_points, user_id))
+    latest = {"expires_us": latest_fixes.c.expires_us + (new_us - old_us)}
+    rows.change(connection, latest_fixes, latest, *_owned(latest_fixes, user_id))
+
+
+def keep_refusals(connection: Connection, by_device: Mapping[int, Mapping[str, Any]]) -> None:
+    rows.put(connection, refusals, [{"device_id": device_id, **row} for device_id, row in by_device.items()])
+
+
+def refusals_of(connection: Connection, user_id: int, now_us: int) -> Sequence[Row]:
+    """Those that have not expired, newest first, each with its device's `name`."""
+    query = sa.select(devices.c.name, refusals).join(refusals)
+    query = query.where(devices.c.user_id == user_id, refusals.c.expires_us > now_us)
+    return connection.execute(query.order_by(refusals.c.time_us.desc(), devices.c.name)).all()
