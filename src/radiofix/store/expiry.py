@@ -2,8 +2,8 @@
 
 from radiofix.store import rows
 from radiofix.store.database import Transactions
+from radiofix.store.stations import AWAITED
 from radiofix.store.tables import metadata
-from radiofix.store.tapped_measurements import AWAITED
 
 _EXPIRING = (
     "events", "latest_fixes", "track_points", "deliveries", "setup_tokens", "keys", "pairings", "measurements",

@@ -28,8 +28,7 @@ from radiofix.service.serving.traffic import HAND_OVER_S, Inbox, Sampler
 from radiofix.service.stations.measuring import ORDERS
 from radiofix.service.stations.orders import OrderBoard
 from radiofix.service.tile_files import TileFiles
-from radiofix.store import Connection, Row, devices, events, rows, versions
-from radiofix.store.server_tables import site_policies
+from radiofix.store import Connection, Row, devices, events, sites, versions
 
 MAX_STREAMS_A_USER = 100
 _POLL_S, _MAP_POLL_S, _WRITE_FIXES_S, _WRITE_COUNTS_S = 0.1, 0.5, 0.02, 2.0
@@ -185,5 +184,5 @@ def _directory(connection: Connection) -> Directory:
         {row.name: row.id for row in assets},
         {row.tag: row.name for row in assets if row.tag},
         shares_of(connection),
-        frozenset(row.site_id for row in rows.find(connection, site_policies, single_transmitter=True)),
+        sites.single_transmitter_ids(connection),
     )
