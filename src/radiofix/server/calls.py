@@ -6,14 +6,15 @@ import inspect
 import io
 import re
 import zlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, wraps
 from time import monotonic
 from typing import Annotated, Any, TypeVar
 from urllib.parse import parse_qsl, unquote, unquote_to_bytes
 
 from litestar import Request, Response
+from litestar.concurrency import sync_to_thread
 from litestar.connection import ASGIConnection
 from litestar.constants import RESERVED_KWARGS
 from litestar.handlers import BaseRouteHandler, HTTPRouteHandler
@@ -82,7 +83,7 @@ def route(
 
     def declare(handler: Callable[..., Any]) -> HTTPRouteHandler:
         if not inspect.iscoroutinefunction(handler):
-            options["sync_to_thread"] = True
+            handler = _in_thread(handler)
         options.setdefault("status_code", 204 if handler.__annotations__["return"] is None else 200)
         options.setdefault("summary", (handler.__doc__ or "").partition("\n")[0].rstrip(".") or None)
         options.setdefault("description", inspect.cleandoc(handler.__doc__ or "").partition("\n")[2].strip() or None)
@@ -91,6 +92,16 @@ def route(
         return HTTPRouteHandler(path, http_method=method, opt={"rules": rules}, **options)(handler)  # type: ignore[arg-type]
 
     return declare
+
+
+def _in_thread(handler: Callable[..., T]) -> Callable[..., Awaitable[T]]:
+    """Litestar's own `sync_to_thread=True` wraps a handler again as others join its path, and then never runs it."""
+
+    @wraps(handler)
+    async def threaded(**arguments: Any) -> T:
+        return await sync_to_thread(handler, **arguments)
+
+    return threaded
 
 
 def worker_of(connection: Connection) -> Worker:
