@@ -1,7 +1,7 @@
-"""Between `Scan` objects and the columns of `Scans`."""
+"""From `Scan` objects to the columns of `Scans`."""
 
 import struct
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 from math import nan
 from typing import Any
@@ -9,7 +9,6 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from radiofix.model.arrays import Array
 from radiofix.model.decoding import IMPOSSIBLE, Notes, tidy_label
 from radiofix.model.errors import InputError
 from radiofix.model.ids import IDENTIFY, NO_TEXT, Radio, opted_out, text_key
@@ -22,7 +21,6 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 _NOWHERE = Position()
 _RADIOS = [(radio.label, radio.bit, IDENTIFY[radio]) for radio in Radio]
-_RECORDS_AT_ONCE = 2000
 
 # One of READING. Packing each at once is much quicker than having NumPy convert a list of tuples.
 _ENTRY = struct.Struct("<qfffq")
@@ -155,62 +153,6 @@ def from_records(records: Iterable[Scan], notes: Notes | None = None) -> Scans:
     for record in records:
         builder.add(record)
     return builder.build()
-
-
-def to_records(scans: Scans) -> Iterator[Scan]:
-    """Each scan as an object, with its readings strongest first."""
-    for start in range(0, len(scans), _RECORDS_AT_ONCE):
-        part = scans[start : start + _RECORDS_AT_ONCE]
-        texts = part.texts
-        keys = part.readings["key"].tolist()
-        readings = list(
-            map(
-                Reading,
-                [texts[key] for key in keys],
-                *(_decimals(part.readings[name]) for name in ("rssi_dbm", "age_s", "frequency_mhz")),
-                [texts.get(key) for key in part.readings["ssid"].tolist()],
-            )
-        )
-        for values, first, end in zip(part.rows.tolist(), part.offsets, part.offsets[1:], strict=False):
-            row = {name: optional(value) for name, value in zip(ROW.names or (), values, strict=True)}
-            heard = sorted(range(first, end), key=lambda at: -(readings[at].rssi_dbm or 0))
-            lists = {
-                radio.label: [readings[at] for at in heard if radio.first_key <= keys[at] < radio.end_key]
-                for radio in Radio
-                if row["scanned"] & radio.bit
-            }
-            yield _record(row, texts, lists)
-
-
-def _record(row: dict[str, Any], texts: Any, lists: dict[str, Any]) -> Scan:
-    east, north = row["east"], row["north"]
-    coordinates = ({}, {"x_m": east, "y_m": north}, {"lat": north, "lon": east})[row["frame"]]
-    position = Position(**coordinates, **{name: texts.get(row[name]) for name in ("floor", "building", "place")})
-    gnss = row["gnss_lat"], row["gnss_lon"], row["gnss_accuracy_m"], row["gnss_age_s"]
-    return Scan(
-        time=to_datetime(row["time_us"]),
-        device=texts.get(row["device"]),
-        trace=texts.get(row["trace"]),
-        position=None if position == _NOWHERE else position,
-        gnss=None if gnss[0] is None else Gnss(*gnss),
-        partial=bool(row["partial"]),
-        heading_deg=row["heading_deg"],
-        extra=msgspec.json.decode(texts[row["extra"]]) if row["extra"] else None,
-        **lists,
-    )
-
-
-def _decimals(column: Array) -> list[Any]:
-    """Single-precision values as the short decimals they were written as."""
-    distinct, inverse = np.unique(column, return_inverse=True)
-    numbers = [optional(float(str(value))) for value in distinct]
-    shortest = np.array([int(n) if n is not None and n.is_integer() else n for n in numbers], object)
-    return list(shortest[inverse])
-
-
-def optional(value: Any) -> Any:
-    """None in place of NaN."""
-    return value if value == value else None
 
 
 def moment(time_us: int) -> datetime:

@@ -2,17 +2,23 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import UTC
 from enum import IntEnum
+from typing import Any
 
+import msgspec
 import numpy as np
 
 from radiofix.model.arrays import Array, frozen, keep_values, offsets_of, take_rows
 from radiofix.model.errors import FrameError
-from radiofix.model.schema import Scan
+from radiofix.model.ids import Radio
+from radiofix.model.schema import Gnss, Position, Reading, Scan
 
 NO_TIME = np.iinfo(np.int64).min
 DAY_US = 86_400_000_000
 WEAKEST_DBM = -160.0
+_RECORDS_AT_ONCE = 2000
+_NOWHERE = Position()
 
 # The store keeps these two layouts byte for byte: changing either needs a migration.
 # Text fields hold keys into `Scans.texts`, or 0. Missing numbers are NaN.
@@ -86,9 +92,9 @@ class Scans:
         return f"<Scans: {len(self):,} scans, {len(self.readings):,} readings>"
 
     def __iter__(self) -> Iterator[Scan]:
-        from radiofix.model.records import to_records  # which builds on this module
-
-        return to_records(self)
+        """Each scan as an object, with its readings strongest first."""
+        for start in range(0, len(self), _RECORDS_AT_ONCE):
+            yield from _records(self[start : start + _RECORDS_AT_ONCE])
 
     def __getitem__(self, which: int | slice | Sequence[int] | Array) -> "Scans":
         """The scans picked by an index, a slice, indices or a mask."""
@@ -161,3 +167,57 @@ def plain_readings(keys: Array, rssi_dbm: Array) -> Array:
     readings["rssi_dbm"] = rssi_dbm
     readings["age_s"] = readings["frequency_mhz"] = np.nan
     return readings
+
+
+def _records(scans: Scans) -> Iterator[Scan]:
+    texts = scans.texts
+    keys = scans.readings["key"].tolist()
+    readings = list(
+        map(
+            Reading,
+            [texts[key] for key in keys],
+            *(_decimals(scans.readings[name]) for name in ("rssi_dbm", "age_s", "frequency_mhz")),
+            [texts.get(key) for key in scans.readings["ssid"].tolist()],
+        )
+    )
+    times = scans.rows["time_us"].astype("datetime64[us]").tolist()  # NO_TIME is NumPy's NaT, and becomes None
+    for values, time, first, end in zip(scans.rows.tolist(), times, scans.offsets[:-1], scans.offsets[1:], strict=True):
+        row = {name: _optional(value) for name, value in zip(ROW.names or (), values, strict=True)}
+        heard = sorted(range(first, end), key=lambda at: -(readings[at].rssi_dbm or 0))
+        lists: dict[str, Any] = {
+            radio.label: [readings[at] for at in heard if radio.first_key <= keys[at] < radio.end_key]
+            for radio in Radio
+            if row["scanned"] & radio.bit
+        }
+        gnss = row["gnss_lat"], row["gnss_lon"], row["gnss_accuracy_m"], row["gnss_age_s"]
+        yield Scan(
+            time=time and time.replace(tzinfo=UTC),
+            device=texts.get(row["device"]),
+            trace=texts.get(row["trace"]),
+            position=_position(row, texts),
+            gnss=None if gnss[0] is None else Gnss(*gnss),
+            partial=bool(row["partial"]),
+            heading_deg=row["heading_deg"],
+            extra=msgspec.json.decode(texts[row["extra"]]) if row["extra"] else None,
+            **lists,
+        )
+
+
+def _position(row: dict[str, Any], texts: Any) -> Position | None:
+    east, north = row["east"], row["north"]
+    coordinates = ({}, {"x_m": east, "y_m": north}, {"lat": north, "lon": east})[row["frame"]]
+    position = Position(**coordinates, **{name: texts.get(row[name]) for name in ("floor", "building", "place")})
+    return None if position == _NOWHERE else position
+
+
+def _decimals(column: Array) -> list[Any]:
+    """Single-precision values as the short decimals they were written as."""
+    distinct, inverse = np.unique(column, return_inverse=True)
+    numbers = [_optional(float(str(value))) for value in distinct]
+    shortest = np.array([int(n) if n is not None and n.is_integer() else n for n in numbers], object)
+    return list(shortest[inverse])
+
+
+def _optional(value: Any) -> Any:
+    """None in place of NaN."""
+    return value if value == value else None
