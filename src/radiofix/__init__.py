@@ -5,6 +5,7 @@
 """
 
 from importlib import import_module
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -47,7 +48,8 @@ _EXPORTS = {
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
 
 if not TYPE_CHECKING:
-    __all__ = sorted(_HOMES)
+    # `import *` and `help` fetch every name that is listed, so the one from an extra is listed only where it works.
+    __all__ = sorted(name for name in _HOMES if name != "RadioRegressor" or find_spec("sklearn"))
 
     def __getattr__(name: str) -> Any:
         if name not in _HOMES:

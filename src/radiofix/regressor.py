@@ -3,11 +3,17 @@
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.utils.validation import check_is_fitted, validate_data
 
 from radiofix.library import RadioMap
 from radiofix.model.arrays import Array
+
+try:
+    from sklearn.base import BaseEstimator, RegressorMixin
+    from sklearn.utils.validation import check_is_fitted, validate_data
+except ImportError as error:
+    raise ImportError(
+        "RadioRegressor needs scikit-learn 1.6 or later: `pip install scikit-learn`, or the extra `radiofix[sklearn]`"
+    ) from error
 
 
 class RadioRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
