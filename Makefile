@@ -22,7 +22,7 @@ lint: $(VENV)/.dev
 install-check: $(VENV)/.product
 	$(BIN)/python .ci/check_install.py $(ARGS)
 
-# BENCHMARKS=speed picks some; ARGS=--write puts the tables into the docs. A missed target does not stop the rest.
+# BENCHMARKS=speed picks some; ARGS=--write puts the tables into the docs. One that fails does not stop the rest.
 # constants and doubt refit the estimator's source, and run only when named.
 BENCHMARKS ?= $(filter-out constants doubt,$(basename $(notdir $(shell grep -l __main__ benchmarks/*.py))))
 benchmarks: $(VENV)/.benchmarks

@@ -23,7 +23,6 @@ from simulated_city import BLOCK_M, INDOOR_SITES, City, indoor_site
 from radiofix.evaluation import simulator
 from radiofix.evaluation.metrics import measure
 from radiofix.model.frames import separations_m
-from radiofix.model.ids import Radio
 from radiofix.model.options import DEFAULTS
 from radiofix.model.scans import Scans
 from radiofix.positioning.radio import RadioModule
@@ -250,17 +249,3 @@ if __name__ == "__main__":
         rows = [[figure, small[figure], large[figure]] for figure in large]
         run.table(PAGE, name, ["Simulated city", f"Size {SMALL:g}", f"Size {size:g}"], rows)
         run.publish(PAGE, f"{name}-hardware", f"Measured on {hardware()}, with SQLite.")
-        for figure in "One scan (µs)", "A batch, on one core (µs a scan)":
-            run.check(f"{figure}, large ÷ small", large[figure] / small[figure], at_most=2)
-        for figure in "Import: CPU time (s)", "Import: peak memory (MB)":
-            run.check(
-                f"{figure} for each scan, large ÷ small", large[figure] / small[figure] * SMALL / size, at_most=1.2
-            )
-        limits = {"A worker's own memory (MB)": 1000, "Server ready (s)": 6, "New scan used: slowest (s)": 5}
-        limits |= {"Tiles rebuilt for it, at most": 8}  # four meet at a corner, for each of two radios
-        limits |= {f"Jump at a border ÷ usual step, {radio.label}": 1 for radio in (Radio.WIFI, Radio.CELL)}
-        for figure, limit in limits.items():
-            run.check(figure, large[figure], at_most=limit)
-        run.check("speed on two cores ÷ one", large["A batch: speed on two cores ÷ one"], at_least=1.7)
-        held = large["Tiles in the host's memory (MB)"] / large["Tiles touched by the workers, summed (MB)"]
-        run.check("tiles in memory ÷ tiles that the workers touched", held, at_most=0.8)

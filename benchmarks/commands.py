@@ -11,10 +11,6 @@ from pathlib import Path
 from common import Run, data_file
 
 REPEATS = 3
-# The most CPU seconds allowed. These are aims of "about", so a fifth more passes.
-TARGETS_S = {"--help": 0.3, "import uji SURVEY": 10, "locate ONE_SCAN": 1.5}
-SLACK = 1.2
-IMPORT_MB = 500
 
 
 def measured(arguments, database):
@@ -47,9 +43,6 @@ def main(run, folder):
         results[command] = [min(each) for each in zip(*(measured(arguments, db) for db in databases), strict=True)]
     rows = [[f"`radiofix {command}`", *figures] for command, figures in results.items()]
     run.table("docs/benchmarks.md", "commands", ["Command", "Clock (s)", "CPU (s)", "Peak (MB)"], rows)
-    for command, target_s in TARGETS_S.items():
-        run.check(f"CPU seconds of `{command}` (about {target_s:g})", results[command][1], at_most=SLACK * target_s)
-    run.check("peak memory of the import (MB)", results["import uji SURVEY"][2], at_most=IMPORT_MB)
 
 
 if __name__ == "__main__":

@@ -1,8 +1,8 @@
-"""What every benchmark shares: the measurement sets, tables in the docs, and targets that can be missed.
+"""What every benchmark shares: the measurement sets and tables in the docs.
 
     with Run(__doc__) as run:
         run.table("docs/benchmarks.md", "accuracy", ["Set", "Mean (m)"], [["uji", 6.1]])
-        run.check("accuracy ratio", ratio, at_most=0.95)
+        run.expect("each scan was stored once", stored == sent)
 
 With `--write`, a table replaces what stands between `<!-- begin accuracy -->` and `<!-- end accuracy -->`.
 """
@@ -102,7 +102,7 @@ def markdown(header, rows):
 
 
 class Run:
-    """One run of a script. It exits non-zero on leaving the `with` block if a target was missed.
+    """One run of a script. It exits non-zero on leaving the `with` block only if an `expect` did not hold.
 
     `choices` names the parts (sets, experiments) that the command line may pick; `chosen` holds the picked ones,
     by default all. `configure` may add to the argument parser, whose result is `arguments`.
@@ -119,14 +119,14 @@ class Run:
         self.write = self.arguments.write
         self.chosen = [each for each in choices if each in self.arguments.only]
         self.complete = len(self.chosen) == len(choices)
-        self.missed = []
+        self.untrue = []
 
     def __enter__(self):
         return self
 
     def __exit__(self, kind, *_):
-        if kind is None and self.missed:
-            sys.exit(f"Missed: {'; '.join(self.missed)}")
+        if kind is None and self.untrue:
+            sys.exit(f"Not true: {'; '.join(self.untrue)}")
 
     def table(self, page, name, header, rows):
         self.publish(page, name, markdown(header, rows))
@@ -154,9 +154,7 @@ class Run:
         shown = "nothing" if value is None else f"{value:.4g}"
         return self.expect(f"{target}: {shown}, {' and '.join(f'{word} {limit:.4g}' for word, limit in limits)}", met)
 
-    def expect(self, target, met):
-        """As `check`, for a target that is true or false."""
-        print(f"{'met   ' if met else 'MISSED'} {target}", flush=True)
-        if not met:
-            self.missed.append(target)
-        return bool(met)
+    def expect(self, statement, holds):
+        """For what must be right on any machine, such as that no data was lost. Figures are only reported."""
+        if not holds:
+            self.untrue.append(statement)

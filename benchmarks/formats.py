@@ -110,7 +110,6 @@ def tables(run, folder):
         read()
         ours_s, polars_s = cpu_seconds(read), cpu_seconds(partial(peer, path))
         rows.append([label, path.stat().st_size / 1e6, 1000 * polars_s, 1000 * ours_s, ours_s / polars_s])
-        run.check(f"{label} against Polars", ours_s / polars_s, at_most=3)
 
     for shape, table, sheet_rows in (("Wide", wide(), 500), ("Long", long(), 40_000)):
         compare(f"{shape} CSV", "a.csv", table.write_csv, pl.read_csv)
@@ -140,9 +139,6 @@ def large_log(run, folder):
         rows.append([count, path.stat().st_size / 1e6, *imported(path, folder / f"{count}.db")])
     _, small, large = rows
     run.table(PAGE, "large-log", ["Rows", "File (MB)", "CPU (s)", "Peak memory (MB)"], [small, large])
-    run.check("size of the large log in MB", large[1], at_least=150)
-    run.check("peak memory in MB", large[3], at_most=1000)
-    run.check("time for ten times the rows", large[2] / small[2], at_most=12)
 
 
 if __name__ == "__main__":

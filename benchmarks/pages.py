@@ -101,8 +101,6 @@ def main():
         size = f"{site['scans']:,} scans and {site['maps'][0]['transmitters']:,} transmitters"
         note = f"The map has {size}. Cross-validating it for the error map takes {validation_s:.0f} s. On {hardware()}."
         run.publish("docs/web.md", "pages-note", f"{note}\nThe machine's load average was {os.getloadavg()[0]:.1f}.")
-        run.check("slowest page (s)", max(row[2] for row in rows), at_most=1.25)
-        run.check("slowest panning (frames/s)", min(row[3] for row in rows if row[3]), at_least=45)
         run.expect(f"no console errors {visitor.errors or ''}", not visitor.errors)
 
 

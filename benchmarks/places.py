@@ -62,7 +62,7 @@ def rooms(run):
                 ]
             )
             if how == "Drawn":
-                run.check(f"{way} fixes outside their place", elsewhere, at_most=0)
+                run.expect(f"{way} fixes lie inside their place", elsewhere == 0)
     bands = [f"Up to {high}" for high in BANDS[1:]]
     run.table(PAGE, "places", ["Rooms, fixes", "Right", "Position elsewhere", "Name the zone", *bands], rows)
 

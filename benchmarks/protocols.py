@@ -45,7 +45,6 @@ def geolocate(run, server, key, folder):
         for path, n, us in zip(cases, per_s, cpu_us, strict=True)
     ]
     run.table(PAGE, "geolocate", ["Endpoint", "Readings", "Requests/s", "CPU a request (µs)", "Share"], rows)
-    run.check("geolocate's rate against our own", per_s[1] / per_s[0], at_least=0.8)
 
 
 def neostumbler_report(scan):
@@ -83,7 +82,6 @@ def geosubmit(run, server, key, folder):
     rows = [[name, readings, taken_s] for name, taken_s in cases.items()]
     run.table(PAGE, "geosubmit", ["Batch", "Readings", "Time (s)"], rows)
     run.expect("each report was stored once", added == BATCH * (BATCHES + 1))
-    run.check("a new batch (s)", cases["New"], at_most=0.6)
 
 
 def main():

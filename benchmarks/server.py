@@ -51,8 +51,6 @@ def rate(run, server, bearer, folder):
     shares = per_s / [per_s[-2 if "one connection" in name else 0] for name in cases]
     rows = [[name, *map(float, figures)] for name, *figures in zip(cases, per_s, cpu_us, shares, strict=True)]
     run.table(PAGE, "rate", ["Service", "Requests/s", "CPU a request (µs)", "Share of empty"], rows)
-    run.check("rate against the empty endpoint", per_s[2] / per_s[0], at_least=0.6)
-    run.check("rate against FastAPI and FAISS", per_s[2] / per_s[1], at_least=5)
 
 
 def monitor(run, server, bearer, folder):
@@ -66,7 +64,6 @@ def monitor(run, server, bearer, folder):
     off, on = np.median(rounds, axis=0).tolist()
     header = ["Monitor", "Requests/s", "CPU a request (µs)", "Share of the rate"]
     run.table(PAGE, "monitor", header, [["Off", *off, 1.0], ["On", *on, share]])
-    run.check("rate with the monitor, against without", share, at_least=0.9)
 
 
 def parallel(run, server, bearer, folder):
@@ -93,7 +90,6 @@ def parallel(run, server, bearer, folder):
         "`auto`, reduced",
     ]
     run.table(PAGE, "parallel", header, rows)
-    run.check("100 valid Wi-Fi requests (ms)", rows[2][-1], at_most=50)
 
 
 def _median_ms(connections, path, bodies, count, valid):
@@ -131,7 +127,6 @@ def latency(run, server, bearer, folder):
         for name, times_s in (("Idle", idle_s), ("Importing and building", busy_s))
     ]
     run.table(PAGE, "latency", ["Server", "Requests", "Median (ms)", "p99 (ms)", "Slowest (ms)"], rows)
-    run.check("p99 while importing, against idle", rows[1][3] / rows[0][3], at_most=3)
 
 
 def main():

@@ -21,7 +21,6 @@ PAGE = "docs/benchmarks-server.md"
 WORKERS, DEVICES = 2, 50
 # Shares of the run. Growth counts from the second: until then, a process may meet a kind of job for the first time.
 WINDOWS = ((0.2, 0.4), (0.4, 0.6), (0.6, 0.8), (0.8, 1.0))
-MOST_GROWTH = 1.05
 CHANGING = "/api/v1/sites/dsi"
 
 
@@ -133,7 +132,6 @@ def report(run, samples):
         first = next((each for each in megabytes[1:] if each), None)
         growth = megabytes[-1] and megabytes[-1] / first
         rows.append([role, *megabytes, growth, f"{files[0]}, {files[-1]}"])
-        run.check(f"growth of a {role.lower()}", growth, at_most=MOST_GROWTH)
     minutes = run.arguments.minutes
     header = ["Process", *(f"Minutes {start * minutes:g} to {end * minutes:g} (MB)" for start, end in WINDOWS)]
     run.table(PAGE, "soak", [*header, "Last / second", "Open files, first and last"], rows)
@@ -151,7 +149,7 @@ def main():
             done = traffic.done | Counter({"maps built": traffic.metric("map_builds_total")})
             done["scans sent to the monitor"] = traffic.metric("observed_scans_total")
             run.publish(PAGE, "soak-work", f"In that run: {', '.join(f'{n:,} {what}' for what, n in done.items())}.")
-            run.check("errors logged by the server", traffic.metric("errors_total"), at_most=0)
+            run.expect("the server logged no error", traffic.metric("errors_total") == 0)
 
 
 if __name__ == "__main__":

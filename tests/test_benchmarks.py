@@ -1,6 +1,5 @@
-"""What the benchmarks share: a missed target must fail the run, and tables must land between their marks."""
+"""What the benchmarks share: a wrong result must fail the run, and tables must land between their marks."""
 
-import math
 import runpy
 import sys
 from pathlib import Path
@@ -19,11 +18,12 @@ def start(monkeypatch):
     return started
 
 
-@pytest.mark.parametrize("value", [0.5, 3, None, math.nan])
-def test_a_missed_target_fails_the_run(start, value):
-    with pytest.raises(SystemExit, match=r"^Missed: second"), start() as run:
-        run.check("first", 1.5, at_least=1, at_most=2)
-        run.check("second", value, at_least=1, at_most=2)
+def test_only_an_expectation_that_does_not_hold_fails_the_run(start):
+    with start() as run:
+        run.expect("first", True)
+    with pytest.raises(SystemExit, match=r"^Not true: second$"), start() as run:
+        run.expect("second", False)
+        run.expect("third", True)
 
 
 def test_a_table_replaces_the_old_one_only_when_asked(start, tmp_path):

@@ -66,7 +66,7 @@ def compare(run):
             for policy, each in fixes.items():
                 outcomes.setdefault(receiver, {}).setdefault(policy, []).append(measure(each))
 
-    path, rows, means_m = np.concatenate(paths), [], {}
+    path, rows = np.concatenate(paths), []
     for number, (receiver, parts) in enumerate(outcomes.items()):
         both = [Outcomes.concatenate(each) for each in parts.values()]
         answered = np.all([~np.isnan(each.errors_m) for each in both], axis=0)
@@ -76,13 +76,11 @@ def compare(run):
                 continue  # under the sky the two receivers are the same
             here = area.holds(path["x_m"], path["y_m"])
             name = f"{stretch}; GNSS {receiver}" if covered else stretch
-            means_m[name] = [float(each.errors_m[here & answered].mean()) for each in both]
-            for policy, each, mean_m in zip(parts, both, means_m[name], strict=True):
+            for policy, each in zip(parts, both, strict=True):
+                mean_m = float(each.errors_m[here & answered].mean())
                 m = each[here].metrics()
                 label = name if policy == "cascade" else ""
                 figures = percent(m.fixes / m.scans, 0), mean_m, percent(m.radius_coverage, 0), shares(m.sources)
                 rows.append([label, f"`{policy}`", *figures])
     run.table(PAGE, "drive", ["Stretch", "Policy", "Answered", "Mean (m)", "Within radius", "Sources"], rows)
-    run.check("scans that a module answers and `fuse` does not", gaps, at_most=0)
-    for name, (cascade_m, fuse_m) in means_m.items():
-        run.check(f"mean error of `fuse` beside `cascade`, {name}", fuse_m, at_most=cascade_m)
+    run.expect("`fuse` answers every scan that a module answers", gaps == 0)

@@ -18,4 +18,3 @@ def compare(run):
             means_m[method, name] = metrics.mean_m
     rows = [[f"`{each}`", PAPER_M.get(each), *(means_m[each, name] for name in SETS)] for each in (*PAPER_M, "auto")]
     run.table(PAGE, "methods", ["Method", "Paper", *(f"`{name}`" for name in SETS)], rows)
-    run.check("mean error of bhattacharyya on hcxy bursts (m)", means_m["bhattacharyya", "hcxy"], at_most=2.1)

@@ -30,5 +30,4 @@ def compare(run):
         theirs_s / ours_s,
     ]
     run.table(PAGE, "wknn", header, [row])
-    run.check("answers of wknn that differ from scikit-learn's, ties aside", differing, at_most=0)
-    run.check("speed of wknn over scikit-learn's on uji", theirs_s / ours_s, at_least=2)
+    run.expect("`wknn` answers as scikit-learn does, ties aside", differing == 0)
