@@ -5,14 +5,13 @@ from dataclasses import dataclass, field, replace
 from functools import reduce
 
 import numpy as np
-from sqlalchemy import Connection
 
 from radiofix.model.arrays import Array
 from radiofix.model.errors import FrameError
 from radiofix.model.frames import Georeference
 from radiofix.model.ids import NO_TEXT, text_key
 from radiofix.model.scans import Frame, Scans
-from radiofix.store import sites, surveys
+from radiofix.store import Connection, sites, surveys
 from radiofix.store.plans import plans_of
 
 _REACH_M = 20_000.0  # as far as a flat frame stays true

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import msgspec
 import numpy as np
-from sqlalchemy import Connection
 
 from radiofix.model.arrays import Array
 from radiofix.model.errors import InputError, NotFoundError
@@ -17,9 +16,8 @@ from radiofix.service.monitoring.reviewing import absorb, retract
 from radiofix.service.sites import check_name
 from radiofix.service.spooling import Spool
 from radiofix.service.survey_fit import SurveyFit, survey_fit
-from radiofix.store import replacements, sites, surveys, towers
+from radiofix.store import Connection, clock, replacements, sites, surveys, towers
 from radiofix.store.database import OpenTransaction, Transactions
-from radiofix.store.rows import now_us
 from radiofix.store.surveys import Import as Import
 
 _MAX_SOURCE_LENGTH = 500
@@ -77,7 +75,7 @@ def import_surveys(
                 remark(f"{source}: {each}")
             shown = "".join(each if each.isprintable() else "?" for each in source[-_MAX_SOURCE_LENGTH:])
             convert = fit.convert if fit.converts else None
-            record = surveys.add(connection, site.id, counted(upload.parts()), shown, now_us(), convert)
+            record = surveys.add(connection, site.id, counted(upload.parts()), shown, clock.now_us(), convert)
             if len(located):
                 towers.add(connection, record.id, located)
                 if sum(towers.counts(connection, site.id).values()) > MAX_TOWERS:

@@ -1,14 +1,15 @@
-"""A site's floor plans, and the taps that were made on them."""
+"""A site's floor plans."""
 
-from collections.abc import Mapping
+import hashlib
+from collections.abc import Sequence
 
 import msgspec
 import sqlalchemy as sa
 from sqlalchemy import Connection
 
-from radiofix.model.plans import Plan, PlanSettings, Taps
+from radiofix.model.plans import Plan, PlanSettings
 from radiofix.store import rows
-from radiofix.store.web_tables import plans, tap_logs
+from radiofix.store.web_tables import plans
 
 
 def plans_of(connection: Connection, site_id: int) -> list[Plan]:
@@ -20,6 +21,28 @@ def plans_of(connection: Connection, site_id: int) -> list[Plan]:
     ]
 
 
+def add(
+    connection: Connection, site_id: int, settings: PlanSettings, data: bytes, width_px: int, height_px: int
+) -> int:
+    """It has no place among the others until `reorder`."""
+    row = rows.add(
+        connection, plans, site_id=site_id, settings=msgspec.json.encode(settings).decode(), rank=0,
+        width_px=width_px, height_px=height_px, data=data, digest=hashlib.blake2b(data, digest_size=8).hexdigest(),
+    )  # fmt: skip
+    return int(row.id)
+
+
+def reorder(connection: Connection, plan_ids: Sequence[int]) -> None:
+    """From the bottom up."""
+    for rank, plan_id in enumerate(plan_ids):
+        rows.change(connection, plans, {"rank": rank}, plans.c.rank != rank, id=plan_id)
+
+
+def remove(connection: Connection, site_id: int, plan_id: int) -> bool:
+    """False if the site has no such plan."""
+    return bool(rows.remove(connection, plans, id=plan_id, site_id=site_id))
+
+
 def save_settings(connection: Connection, plan: Plan) -> None:
     settings = msgspec.convert(plan, PlanSettings, from_attributes=True)
     rows.change(connection, plans, {"settings": msgspec.json.encode(settings).decode()}, id=plan.id)
@@ -28,15 +51,3 @@ def save_settings(connection: Connection, plan: Plan) -> None:
 def picture_data(connection: Connection, site_id: int, plan_id: int) -> bytes | None:
     data = connection.scalar(sa.select(plans.c.data).filter_by(id=plan_id, site_id=site_id))
     return None if data is None else bytes(data)
-
-
-def taps_of(connection: Connection, site_id: int) -> dict[int, Taps]:
-    """By the id of their log."""
-    return {
-        row.id: msgspec.json.decode(row.taps, type=Taps) for row in rows.find(connection, tap_logs, site_id=site_id)
-    }
-
-
-def overwrite_taps(connection: Connection, logs: Mapping[int, Taps]) -> None:
-    for log_id, taps in logs.items():
-        rows.change(connection, tap_logs, {"taps": msgspec.json.encode(taps).decode()}, id=log_id)

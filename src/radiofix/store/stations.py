@@ -77,23 +77,23 @@ def remove(connection: Connection, station_id: int) -> None:
 
 def find(connection: Connection, station_id: int) -> StoredStation | None:
     row = rows.first(connection, stations, id=station_id)
-    return row and StoredStation(*row)
+    return row and StoredStation(**row._asdict())
 
 
 def named(connection: Connection, user_id: int, name: str) -> StoredStation | None:
     row = rows.first(connection, stations, user_id=user_id, name=name)
-    return row and StoredStation(*row)
+    return row and StoredStation(**row._asdict())
 
 
 def of_user(connection: Connection, user_id: int) -> list[StoredStation]:
-    return [StoredStation(*row) for row in rows.find(connection, stations, user_id=user_id)]
+    return [StoredStation(**row._asdict()) for row in rows.find(connection, stations, user_id=user_id)]
 
 
 def page(
     connection: Connection, user_id: int, cursor: int | None, limit: int
 ) -> tuple[list[StoredStation], int | None]:
     found, rest = rows.page(connection, stations, cursor, limit, user_id=user_id)
-    return [StoredStation(*row) for row in found], rest
+    return [StoredStation(**row._asdict()) for row in found], rest
 
 
 def ids_by_key_and_name(connection: Connection) -> dict[tuple[int | None, str | None], int]:
@@ -123,19 +123,19 @@ def measurement(connection: Connection, measurement_id: int, kept_at_us: int | N
     """With a time, only if it has not expired by then."""
     kept = [] if kept_at_us is None else [(measurements.c.expires_us > kept_at_us) | AWAITED]
     row = rows.first(connection, measurements, *kept, id=measurement_id)
-    return row and StoredMeasurement(*row)
+    return row and StoredMeasurement(**row._asdict())
 
 
 def running(connection: Connection, now_us: int, station_id: int | None = None) -> dict[int, StoredMeasurement]:
     """By station: of all, or of that one."""
     own = [] if station_id is None else [measurements.c.station_id == station_id]
     found = rows.find(connection, measurements, measurements.c.ends_us > now_us, *own)
-    return {row.station_id: StoredMeasurement(*row) for row in found}
+    return {row.station_id: StoredMeasurement(**row._asdict()) for row in found}
 
 
 def update_measurement(connection: Connection, before: StoredMeasurement, **changes: object) -> StoredMeasurement:
     query = sa.update(measurements).filter_by(id=before.id).values(changes).returning(measurements)
-    return StoredMeasurement(*connection.execute(query).one())
+    return StoredMeasurement(**connection.execute(query).one()._asdict())
 
 
 def stop_measuring(

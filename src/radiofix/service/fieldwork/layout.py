@@ -6,7 +6,6 @@ from collections.abc import Hashable
 import msgspec
 import numpy as np
 from cachetools import LRUCache
-from sqlalchemy import Connection
 
 from radiofix.model.arrays import Array
 from radiofix.model.edits import Was, require_unchanged
@@ -19,7 +18,7 @@ from radiofix.radiomap.outlines import outlined
 from radiofix.service import Database
 from radiofix.service.access.callers import RESTORES, Caller
 from radiofix.service.site_access import usable_site
-from radiofix.store import places, rows, sites, surveys
+from radiofix.store import Connection, places, sites, surveys, versions
 from radiofix.store.plans import plans_of
 
 _CACHED_SCANS = 2_000_000
@@ -53,7 +52,7 @@ class _Shown(msgspec.Struct, frozen=True):
 
 def survey_positions(connection: Connection, site: sites.Site) -> Scans:
     """The survey without its readings, in its drawn places."""
-    key = connection.engine, site.id, site.survey_version, rows.versions_now(connection).get(RESTORES)
+    key = connection.engine, site.id, site.survey_version, versions.current(connection).get(RESTORES)
     with _lock:
         found = _positions.get(key)
     if found is None:

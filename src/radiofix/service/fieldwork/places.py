@@ -6,7 +6,6 @@ from dataclasses import replace
 
 import msgspec
 import numpy as np
-from sqlalchemy import Connection
 
 from radiofix.model.arrays import group_by
 from radiofix.model.edits import Was
@@ -17,7 +16,7 @@ from radiofix.service import Database
 from radiofix.service.access.callers import Caller
 from radiofix.service.fieldwork.layout import require_as_shown, survey_positions
 from radiofix.service.site_access import changing, usable_site
-from radiofix.store import places, sites, surveys, test_walks
+from radiofix.store import Connection, places, sites, surveys, test_walks
 
 MAX_OUTLINES = 5000
 

@@ -10,7 +10,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from msgspec.structs import replace as changed
-from sqlalchemy import Connection
 
 from radiofix.model.arrays import Array
 from radiofix.model.edits import require_unchanged
@@ -26,7 +25,7 @@ from radiofix.service.events import ask_to_refresh
 from radiofix.service.fieldwork.layout import survey_positions
 from radiofix.service.fieldwork.plans import unknown_plan
 from radiofix.service.site_access import changing, usable_site
-from radiofix.store import places, plans, sites, surveys, test_walks
+from radiofix.store import Connection, places, plans, sites, surveys, tap_logs, test_walks
 
 _TAPPED = "taps-"  # how the traces of scans that were placed by taps begin
 _DIGITS = 3  # of a metre
@@ -150,7 +149,7 @@ class _Change:
         traces = np.unique(rows["trace"]).tolist()
         names = ChainMap(surveys.texts_of(connection, site_id, traces), *(dict(each.texts) for each in walks))
         self._tapped = [key for key in traces if names.get(key, "").startswith(_TAPPED)]
-        logs = plans.taps_of(connection, site_id).values()
+        logs = tap_logs.taps_of(connection, site_id).values()
         tapped, affected = np.isin(rows["trace"], self._tapped), move.affects(rows)
         self._offer("taps", (affected & tapped).sum(), True, present=any(move.taps(each) != each for each in logs))
         # A floor is being renamed if the new label is free. If scans have it already, the plan was mislabelled.
@@ -196,8 +195,8 @@ class _Change:
                 ) from None
             sites.update(connection, site, control_points=tuple(points))
         if self._carries("taps"):
-            logs = plans.taps_of(connection, site.id)
-            plans.overwrite_taps(connection, {log_id: move.taps(taps) for log_id, taps in logs.items()})
+            logs = tap_logs.taps_of(connection, site.id)
+            tap_logs.overwrite(connection, {log_id: move.taps(taps) for log_id, taps in logs.items()})
         if rewritten := self._carries("taps") or self._carries("imported_scans"):
             self._store_scans()
         if rewritten or self._carries("outlines"):

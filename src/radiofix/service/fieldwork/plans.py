@@ -1,11 +1,9 @@
 """A site's floor plans, and its control points."""
 
-import hashlib
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import msgspec
-from sqlalchemy import Connection
 
 from radiofix.model.edits import Was
 from radiofix.model.errors import ConflictError, FrameError, InputError, NotFoundError
@@ -18,9 +16,7 @@ from radiofix.service.access.callers import Caller
 from radiofix.service.fieldwork.layout import require_as_shown
 from radiofix.service.site_access import changing, usable_site
 from radiofix.service.sites import georeference_site
-from radiofix.store import rows, sites
-from radiofix.store.plans import picture_data, plans_of
-from radiofix.store.web_tables import plans
+from radiofix.store import plans, sites
 
 if TYPE_CHECKING:
     from radiofix.formats.pictures import Picture
@@ -46,21 +42,18 @@ def add_plan(database: Database, caller: Caller, name: str, settings: PlanSettin
         site = sites.get(connection, name)
         if site.frame == Frame.WGS84:
             raise FrameError(f"{name} is in degrees, and plans need metres; give the building a site of its own")
-        if len(others := plans_of(connection, site.id)) >= MAX_PLANS:
+        if len(others := plans.plans_of(connection, site.id)) >= MAX_PLANS:
             raise ConflictError(f"a site holds at most {MAX_PLANS} plans")
-        new = rows.add(
-            connection, plans, site_id=site.id, settings=msgspec.json.encode(settings).decode(), rank=0,
-            digest=hashlib.blake2b(picture.data, digest_size=8).hexdigest(), **picture._asdict(),
-        )  # fmt: skip
+        new_id = plans.add(connection, site.id, settings, picture.data, picture.width_px, picture.height_px)
         ids = [each.id for each in others]
-        ids.insert(sum(_height(each.floor) <= _height(settings.floor) for each in others), new.id)
-        _rank(connection, ids)
-        return next(each for each in plans_of(connection, site.id) if each.id == new.id)
+        ids.insert(sum(_height(each.floor) <= _height(settings.floor) for each in others), new_id)
+        plans.reorder(connection, ids)
+        return next(each for each in plans.plans_of(connection, site.id) if each.id == new_id)
 
 
 def picture_of(database: Database, caller: Caller, name: str, plan_id: int) -> bytes:
     with database.read() as connection:
-        data = picture_data(connection, usable_site(connection, caller, name).id, plan_id)
+        data = plans.picture_data(connection, usable_site(connection, caller, name).id, plan_id)
     if data is None:
         raise unknown_plan(name, plan_id)
     return data
@@ -70,15 +63,15 @@ def order_plans(database: Database, caller: Caller, name: str, plan_ids: Sequenc
     with changing(database, caller, name, "plan.order") as transaction:
         site = sites.get(connection := transaction.connection, name)
         require_as_shown(connection, site, was)
-        if sorted(plan_ids) != sorted(each.id for each in plans_of(connection, site.id)):
+        if sorted(plan_ids) != sorted(each.id for each in plans.plans_of(connection, site.id)):
             raise InputError("list each of the site's plans once - at `plans`")
-        _rank(connection, plan_ids)
+        plans.reorder(connection, plan_ids)
 
 
 def remove_plan(database: Database, caller: Caller, name: str, plan_id: int) -> None:
     with changing(database, caller, name, "plan.remove", f"plan {plan_id}") as transaction:
         connection = transaction.connection
-        if not rows.remove(connection, plans, id=plan_id, site_id=sites.get(connection, name).id):
+        if not plans.remove(connection, sites.get(connection, name).id, plan_id):
             raise unknown_plan(name, plan_id)
 
 
@@ -93,11 +86,6 @@ def georeference(
 
 def _height(floor: str | None) -> tuple[float, str]:
     return (-float("inf"), "") if floor is None else floor_order(floor)
-
-
-def _rank(connection: Connection, plan_ids: Sequence[int]) -> None:
-    for rank, plan_id in enumerate(plan_ids):
-        rows.change(connection, plans, {"rank": rank}, plans.c.rank != rank, id=plan_id)
 
 
 def unknown_plan(name: str, plan_id: int) -> NotFoundError:

@@ -5,7 +5,6 @@ from typing import Annotated, Literal
 
 import msgspec
 from msgspec import Meta
-from sqlalchemy import Connection
 
 from radiofix.model.accounts import Page
 from radiofix.model.errors import ConflictError, InputError, NotFoundError
@@ -20,9 +19,8 @@ from radiofix.service.logs import audit
 from radiofix.service.site_access import changing, usable_site
 from radiofix.service.stations.measuring import measurement_of
 from radiofix.service.surveying import Upload, import_surveys, undo_import
-from radiofix.store import rows, sites, tapped_measurements, test_walks
+from radiofix.store import Connection, clock, sites, stations, tap_logs, test_walks
 from radiofix.store.database import OpenTransaction
-from radiofix.store.web_tables import tap_logs
 
 
 class NewTaps(Taps, frozen=True, omit_defaults=False):
@@ -67,9 +65,8 @@ class Joined(msgspec.Struct, frozen=True):
 def list_tap_logs(database: Database, caller: Caller, name: str, cursor: int | None, limit: int) -> Page[TapLog]:
     with database.read() as connection:
         site_id = usable_site(connection, caller, name).id
-        found, rest = rows.page(connection, tap_logs, cursor, limit, newest_first=True, site_id=site_id)
-        awaited = tapped_measurements.of_logs(connection, [each.id for each in found])
-    return Page([_shown(each, awaited.get(each.id)) for each in found], rest)
+        found, rest = tap_logs.page(connection, site_id, cursor, limit)
+    return Page([_shown(each) for each in found], rest)
 
 
 def tap_log(database: Database, caller: Caller, name: str, log_id: int) -> TapLog:
@@ -87,22 +84,22 @@ def save_taps(database: Database, caller: Caller, name: str, taps: NewTaps, log_
             raise InputError(f"a trace's taps need positions on one floor and in one frame - at `traces[{number}]`")
         if any(first.time >= second.time for first, second in pairwise(trace)):
             raise InputError(f"each tap must be later than the one before - at `traces[{number}]`")
-    values = {"taps": msgspec.json.encode(Taps(taps.name, taps.traces, taps.test)).decode()}
+    kept = Taps(taps.name, taps.traces, taps.test)
     with database.write() as connection:
         site = usable_site(connection, caller, name, lock=True)
-        linked = tapped_measurements.log_of(connection, taps.measurement) if taps.measurement else None
+        linked = tap_logs.log_of(connection, taps.measurement) if taps.measurement else None
         if log_id := log_id or linked:
-            rows.change(connection, tap_logs, values, id=_get(connection, site, log_id).id)
+            tap_logs.overwrite(connection, {_get(connection, site, log_id).id: kept})
         else:
-            log_id = int(rows.add(connection, tap_logs, site_id=site.id, **values).id)
+            log_id = tap_logs.add(connection, site.id, kept)
         if taps.measurement and linked != log_id:
             caller.require("account")
             measurement_of(OpenTransaction(connection), caller, taps.measurement)  # or it is not the caller's
             if linked or _get(connection, site, log_id).measurement:
                 raise ConflictError("a log takes the scans of one measurement, and a measurement has one log")
-            tapped_measurements.link(connection, taps.measurement, log_id)
+            tap_logs.link(connection, taps.measurement, log_id)
             audit(connection, caller, "taps.join", name, f"log {log_id}")
-        tapped_measurements.note_new_taps(connection, log_id, taps.walking)
+        tap_logs.note_new_taps(connection, log_id, taps.walking)
         return _get(connection, site, log_id)
 
 
@@ -110,7 +107,7 @@ def remove_taps(database: Database, caller: Caller, name: str, log_id: int) -> N
     """Scans that were joined to them stay."""
     with changing(database, caller, name, "taps.remove", f"log {log_id}") as transaction:
         connection = transaction.connection
-        rows.remove(connection, tap_logs, id=_get(connection, sites.get(connection, name), log_id).id)
+        tap_logs.remove(connection, [_get(connection, sites.get(connection, name), log_id).id])
 
 
 def join_scans(database: Database, caller: Caller, name: str, log_id: int, scans: Scans, offset_s: float) -> Joined:
@@ -124,69 +121,71 @@ def join_scans(database: Database, caller: Caller, name: str, log_id: int, scans
 def join_measurements(database: Database) -> None:
     """Join the scans that stations have delivered since the last time. No page need be open."""
     with database.read() as connection:
-        found = tapped_measurements.due(connection, rows.now_us())
+        found = tap_logs.due(connection, clock.now_us())
     for each in found:
         with database.write() as connection:
             if site := sites.find(connection, each.site, lock=True):
                 # Asked again under the lock: another server may have been first.
-                for due in tapped_measurements.due(connection, rows.now_us(), each.tap_log_id):
+                for due in tap_logs.due(connection, clock.now_us(), each.tap_log_id):
                     _join_measurement(connection, site, due)
 
 
 def remove_spent_logs(database: Database, now_us: int) -> None:
     """Their measurements then expire like any other."""
     with database.read() as connection:
-        spent = tapped_measurements.spent_logs(connection, now_us)
+        spent = tap_logs.spent_logs(connection, now_us)
     if spent:
         with database.write() as connection:
-            rows.remove(connection, tap_logs, id=spent)
+            tap_logs.remove(connection, spent)
 
 
-def _join_measurement(connection: Connection, site: sites.Site, due: rows.Row) -> None:
+def _join_measurement(connection: Connection, site: sites.Site, due: tap_logs.Link) -> None:
     placed, problem = due.placed, None
-    if scans := tapped_measurements.scans_of(connection, due.measurement_id):
+    if scans := stations.scans_of(connection, due.measurement_id, by_time=True):
         try:
             with connection.begin_nested():
                 placed = len(_join(connection, site, _get(connection, site, due.tap_log_id), from_records(scans)).scans)
         except (InputError, ConflictError) as error:
             problem = str(error)
-    tapped_measurements.note_join(connection, due, placed, problem)
+    tap_logs.note_join(connection, due, placed, problem)
 
 
 def _join(connection: Connection, site: sites.Site, log: TapLog, scans: Scans, offset_s: float = 0.0) -> Placed:
     transaction = OpenTransaction(connection)
     placed = place_scans(scans, log.taps.traces, f"taps-{log.id}", offset_s)
-    made: dict[str, int | None] = {"import_id": None, "test_walk_id": None}
+    import_id = walk_id = None
     if log.test_walk_id:
         test_walks.remove(connection, site.id, log.test_walk_id)
     if log.taps.test:
-        made["test_walk_id"] = add_test_walk(connection, site, log.taps.name, placed.scans)
+        walk_id = add_test_walk(connection, site, log.taps.name, placed.scans)
     else:
         upload = Upload(log.taps.name, placed.scans)
-        made["import_id"] = import_surveys(transaction, site.name, [upload], build=False)[0].id
+        import_id = import_surveys(transaction, site.name, [upload], build=False)[0].id
     if log.import_id:
         undo_import(transaction, site.name, log.import_id, build=False)
-    rows.change(connection, tap_logs, made, id=log.id)
+    tap_logs.note_holder(connection, log.id, import_id, walk_id)
     return placed
 
 
 def _get(connection: Connection, site: sites.Site, log_id: int) -> TapLog:
-    if (row := rows.first(connection, tap_logs, id=log_id, site_id=site.id)) is None:
+    if (log := tap_logs.find(connection, site.id, log_id)) is None:
         raise NotFoundError(f"site {site.name} has no tap log {log_id}")
-    return _shown(row, tapped_measurements.of_logs(connection, [log_id]).get(log_id))
+    return _shown(log)
 
 
-def _shown(row: rows.Row, link: rows.Row | None) -> TapLog:
-    awaited = link and Awaited(
-        link.measurement_id, link.station, _state(link), link.walking, link.received, link.placed, link.problem
-    )
-    return TapLog(row.id, msgspec.json.decode(row.taps, type=Taps), row.import_id, row.test_walk_id, awaited)
+def _shown(log: tap_logs.StoredLog) -> TapLog:
+    awaited = None
+    if link := log.link:
+        awaited = Awaited(
+            link.measurement_id, link.station, _state(link), link.walking, link.received, link.placed, link.problem
+        )
+    return TapLog(log.id, log.taps, log.import_id, log.test_walk_id, awaited)
 
 
-def _state(link: rows.Row) -> Literal["measuring", "joining", "waiting", "complete", "undone"]:
+def _state(link: tap_logs.Link) -> Literal["measuring", "joining", "waiting", "complete", "undone"]:
     if link.undone:
         return "undone"
-    if link.ends_us > rows.now_us():
+    if link.ends_us > clock.now_us():
         return "measuring"
     if link.joined != link.received:
         return "joining"

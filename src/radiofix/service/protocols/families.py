@@ -11,17 +11,14 @@ from base64 import b32encode
 from radiofix.model.accounts import NewKey, Page, Scope
 from radiofix.model.errors import ConflictError, InputError, NotFoundError
 from radiofix.model.protocols import Family, NewFamily
-from radiofix.model.records import moment
 from radiofix.service import Database
 from radiofix.service.access.callers import Caller, caller_of, changing_access, holders_of, scopes_of
 from radiofix.service.access.keys import issue_key, revoke_key
 from radiofix.service.access.users import digest_of, get_user
 from radiofix.service.site_access import usable_site
 from radiofix.service.sites import check_name
-from radiofix.store import rows, sites
+from radiofix.store import protocols, sites
 from radiofix.store.database import OpenTransaction
-from radiofix.store.protocol_tables import families
-from radiofix.store.server_tables import keys
 
 _SCOPES: tuple[Scope, ...] = ("locate", "track", "contribute", "upload")
 _NAME = re.compile(r"\w[\w .'-]{0,99}")  # a level of a path and of a topic
@@ -38,7 +35,7 @@ def add_family(database: Database, caller: Caller, user: str, wanted: NewFamily)
     if not _NAME.fullmatch(name):
         raise InputError("use up to 100 letters, digits, spaces, hyphens and . ' _ - at `name`")
     with changing_access(database) as connection:
-        if rows.first(connection, families, digest=digest_of(name)):
+        if digest_of(name) in protocols.family_keys(connection):
             raise ConflictError("that family name is in use - at `name`")
         allowed = scopes_of(caller_of(get_user(connection, user)).roles) & caller.scopes
         if "survey" in allowed:
@@ -49,19 +46,13 @@ def add_family(database: Database, caller: Caller, user: str, wanted: NewFamily)
             caller.require(*_SCOPES)
         label = wanted.label or "FIND3 family"
         key = issue_key(OpenTransaction(connection), caller, user, NewKey(label, scopes, [site.name]))
-        topic = name if wanted.mqtt else None
-        rows.add(connection, families, key_id=key.id, site_id=site.id, digest=digest_of(name), topic=topic)
+        protocols.add_family(connection, key.id, site.id, digest_of(name), name if wanted.mqtt else None)
     return Family(key.id, site.name, label, wanted.mqtt, key.created, name)
 
 
 def list_families(database: Database, user: str) -> Page[Family]:
     with database.read() as connection:
-        own = {row.id: row for row in rows.find(connection, keys, user_id=get_user(connection, user).id)}
-        names = {site.id: site.name for site in sites.all_sites(connection)}
-        found = [(row, own[row.key_id]) for row in rows.find(connection, families) if row.key_id in own]
-    return Page(
-        [Family(key.id, names[e.site_id], key.label, bool(e.topic), moment(key.created_us)) for e, key in found]
-    )
+        return Page(protocols.families_of(connection, get_user(connection, user).id))
 
 
 def remove_family(database: Database, caller: Caller, user: str, family_id: int) -> None:
@@ -72,6 +63,6 @@ def remove_family(database: Database, caller: Caller, user: str, family_id: int)
 
 def holders_by_digest(database: Database) -> dict[bytes, Caller]:
     with database.read() as connection:
-        found = rows.find(connection, families)
-        holders = holders_of(connection, [row.key_id for row in found])
-    return {row.digest: holders[row.key_id] for row in found if row.key_id in holders}
+        key_ids = protocols.family_keys(connection)
+        holders = holders_of(connection, key_ids.values())
+    return {digest: holders[key_id] for digest, key_id in key_ids.items() if key_id in holders}

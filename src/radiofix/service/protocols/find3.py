@@ -27,9 +27,7 @@ from radiofix.service.serving.worker import Directory, Worker
 from radiofix.service.site_access import usable_names
 from radiofix.service.stations.delivering import offer
 from radiofix.service.stations.pairing import add_station
-from radiofix.store import rows
-from radiofix.store.protocol_tables import latest_fingerprints
-from radiofix.store.server_tables import devices, users
+from radiofix.store import accounts, clock, devices, protocols, versions
 
 _EVENT = "fingerprint"
 _NEW_NAMES_PER_S, _NEW_NAMES_AT_ONCE = 0.1, 20
@@ -67,7 +65,7 @@ class Find3:
 
     async def take(self, caller: Caller, scan: Scan, *, classify: bool = True) -> Classified:
         """A scan that names its place is stored durably on return."""
-        worker, device, now = self._worker, scan.device, moment(rows.now_us())
+        worker, device, now = self._worker, scan.device, moment(clock.now_us())
         if not device or not device.isprintable():
             raise InputError("a fingerprint needs the name of its device - at `d`")
         if not (scan.wifi or scan.ble or scan.cell):
@@ -118,10 +116,9 @@ def classified_of(event: Event) -> Classified:
 
 
 def latest(database: Database, caller: Caller) -> list[Classified]:
-    alive = latest_fingerprints.c.expires_us > rows.now_us()
     with database.read() as connection:
-        found = rows.find(connection, latest_fingerprints, alive, key_id=caller.key_id)
-    return [msgspec.json.decode(row.classified, type=Classified) for row in found if "track" in caller.scopes]
+        found = protocols.fingerprints_of(connection, caller.key_id, clock.now_us())
+    return [msgspec.json.decode(each, type=Classified) for each in found if "track" in caller.scopes]
 
 
 def _add_station(worker: Worker, caller: Caller, device: str) -> None:
@@ -144,15 +141,13 @@ def _learn(database: Database, caller: Caller, scan: Scan) -> None:
 def _keep(database: Database, caller: Caller, name: str, classified: Classified) -> None:
     """For as long as a latest fix, and erased with it."""
     with database.write() as connection:
-        rows.advance(connection, EVENTS)  # no one else now adds or erases a device
-        user = rows.first(connection, users, id=caller.user_id)
+        versions.advance(connection, EVENTS)  # no one else now adds or erases a device
+        user = accounts.user(connection, caller.user_id)
         if not user or caller.erased_since(caller_of(user), name):
             return
-        if not (device := rows.first(connection, devices, user_id=caller.user_id, name=name)):
-            if rows.count(connection, devices, user_id=caller.user_id) >= MAX_DEVICES_A_USER:
-                return
-            device = rows.add(connection, devices, user_id=caller.user_id, name=name, label="")
-        kept = {"classified": msgspec.json.encode(classified), "expires_us": rows.now_us() + LATEST_LIFETIME_S * 10**6}
-        rows.put(connection, latest_fingerprints, [{"device_id": device.id, "key_id": caller.key_id, **kept}])
+        if not (device_id := devices.ids_of(connection, caller.user_id, [name], MAX_DEVICES_A_USER).get(name)):
+            return
+        expires_us = clock.now_us() + LATEST_LIFETIME_S * 10**6
+        protocols.keep_fingerprint(connection, device_id, caller.key_id, msgspec.json.encode(classified), expires_us)
         event = Event(_EVENT, classified.received, name, data={"family": caller.key_id, "classified": classified})
-        publish(connection, [Published(event, min(caller.site_ids or (), default=None), device.id, caller.user_id)])
+        publish(connection, [Published(event, min(caller.site_ids or (), default=None), device_id, caller.user_id)])

@@ -24,7 +24,7 @@ from radiofix.service.protocols.submitting import Batch, learn, named_site
 from radiofix.service.protocols.unread import count_unread
 from radiofix.service.serving import locating
 from radiofix.service.serving.worker import Worker
-from radiofix.store import rows
+from radiofix.store import clock
 
 PROTOCOL = "Trackers"
 # Stricter than for phones: a fleet passes again tomorrow.
@@ -111,7 +111,7 @@ class Fleet:
 
 def _dated(scan: Scans, notes: Notes) -> Scans:
     """A clock that was reset would otherwise make every later message a backlog, and the vehicle would stand still."""
-    scan = without_rollovers(scan, now_us := rows.now_us())
+    scan = without_rollovers(scan, now_us := clock.now_us())
     time_us = int(scan.rows["time_us"][0])
     if time_us == NO_TIME or _EARLIEST_US <= time_us - now_us <= _LATEST_US:
         return scan

@@ -30,10 +30,9 @@ from radiofix.service.serving import locating
 from radiofix.service.serving.worker import Worker
 from radiofix.service.stations.delivering import offer
 from radiofix.service.stations.pairing import add_station
-from radiofix.store import rows
+from radiofix.store import accounts, clock, devices, protocols
 from radiofix.store.leases import Lease
-from radiofix.store.protocol_tables import tag_reports
-from radiofix.store.server_tables import devices, keys
+from radiofix.store.protocols import TagLevel
 
 PROTOCOL = "Receivers"
 NOT_ENROLLED = "reports of devices that are not enrolled tags"
@@ -44,13 +43,6 @@ _MAX_WAITING, _TAGS = 200_000, 200_000
 # One receiver is enough. The fix goes only to the asset's readers, so a report cannot look up a stranger's beacon.
 _OWN_RECEIVERS = locating.TRACKED._replace(own_receivers=True)
 _SEPARATORS = str.maketrans("", "", ":-. ")
-
-
-class _Level(NamedTuple):
-    asset: str
-    key_id: int
-    receiver: str
-    rssi_dbm: float
 
 
 class _Tag(NamedTuple):
@@ -65,7 +57,7 @@ class Receivers:
         self._worker, self._lease, self._merging_until_s = worker, Lease("receivers", HELD_S), 0.0
         self._enrolled: Mapping[str, str] = {}
         self._assets: dict[str, str] = {}
-        self._waiting: list[_Level] = []
+        self._waiting: list[TagLevel] = []
         self._tags: TTLCache[str, _Tag] = TTLCache(_TAGS, HELD_S)
 
     def report(self, caller: Caller, reports: Iterable[tuple[str, Advertisement]]) -> int:
@@ -86,7 +78,7 @@ class Receivers:
             elif rssi_dbm is None or not FAINTEST_DBM <= rssi_dbm < 0:
                 notes[NO_LEVEL] += 1
             else:
-                levels.append(_Level(asset, caller.key_id or 0, receiver, rssi_dbm))
+                levels.append(TagLevel(asset, caller.key_id or 0, receiver, rssi_dbm))
         count_unread(self._worker, PROTOCOL, notes)
         self._waiting += levels
         return len(levels)
@@ -96,7 +88,7 @@ class Receivers:
         if not own and monotonic() > self._merging_until_s:
             return
         levels, callers = await asyncio.to_thread(self._exchange, own)
-        by_asset, by_key = defaultdict[str, list[_Level]](list), defaultdict[int, list[Scan]](list)
+        by_asset, by_key = defaultdict[str, list[TagLevel]](list), defaultdict[int, list[Scan]](list)
         for level in levels:
             if level.key_id in callers:
                 by_asset[level.asset].append(level)
@@ -118,24 +110,22 @@ class Receivers:
         if again := [replace_fields(scan, partial=True) for scan in refused if not scan.partial]:
             await locating.locate(self._worker, caller, from_records(again), _OWN_RECEIVERS._replace(observed=False))
 
-    def _exchange(self, own: list[_Level]) -> tuple[list[_Level], dict[int, Caller]]:
+    def _exchange(self, own: list[TagLevel]) -> tuple[list[TagLevel], dict[int, Caller]]:
         """Everyone's levels if this worker is the one to merge them, and otherwise none."""
-        database, now_us = self._worker.database, rows.now_us()
+        database, now_us = self._worker.database, clock.now_us()
         if not own:
             with database.read() as connection:
-                if not rows.any_match(connection, tag_reports):
+                if not protocols.levels_wait(connection):
                     return [], {}
         with database.write() as connection:
             if not self._lease.hold(connection):
-                expiry = {"expires_us": now_us + int(HELD_S * 1e6)}
-                rows.add_all(connection, tag_reports, [each._asdict() | expiry for each in own])
+                protocols.hand_over_levels(connection, own, now_us + int(HELD_S * 1e6))
                 return [], {}
             self._merging_until_s = monotonic() + HELD_S + MERGE_S
-            handed = connection.execute(tag_reports.delete().returning(tag_reports)).all()
-            levels = own + [_Level(e.asset, e.key_id, e.receiver, e.rssi_dbm) for e in handed if e.expires_us > now_us]
+            levels = own + protocols.take_levels(connection, now_us)
             return levels, holders_of(connection, {each.key_id for each in levels})
 
-    def _scan(self, asset: str, levels: list[_Level]) -> Scan:
+    def _scan(self, asset: str, levels: list[TagLevel]) -> Scan:
         now_s, fresh = monotonic(), defaultdict[str, list[float]](list)
         for level in levels:
             fresh[level.receiver].append(level.rssi_dbm)
@@ -146,16 +136,17 @@ class Receivers:
         readings = [Reading(name, rssi_dbm, round(now_s - at_s, 1) or None) for name, (rssi_dbm, at_s) in heard.items()]
         # At first, a silent receiver may only be slow to report.
         partial = now_s - since_s < HELD_S
-        return Scan(time=moment(rows.now_us()), device=asset, ble=readings[:MAX_READINGS], partial=partial)
+        return Scan(time=moment(clock.now_us()), device=asset, ble=readings[:MAX_READINGS], partial=partial)
 
 
 def pair_tag(database: Database, caller: Caller, wanted: TagStation) -> None:
     """As a station, a tag can be carried round to survey what the receivers hear of it."""
     caller.require("users")  # who manages assets; a tag's scans say where it is
     with changing_access(database) as connection:
-        if not rows.first(connection, keys, id=wanted.key, user_id=caller.user_id, gateway=True):
+        key, asset = accounts.key(connection, wanted.key), devices.named(connection, None, wanted.name)
+        if not (key and key.user_id == caller.user_id and key.gateway):
             raise NotFoundError(f"you have no gateway key {wanted.key} - at `key`")
-        if not rows.first(connection, devices, devices.c.tag.is_not(None), user_id=None, name=wanted.name):
+        if asset is None or asset.tag is None:
             raise NotFoundError(f"no asset with a tag is named {wanted.name!r} - at `name`")
         add_station(connection, replace(caller, key_id=wanted.key), wanted.name)
 

@@ -1,22 +1,20 @@
 """Daily counts of what was submitted to a site, what was skipped, and how well the map had located the rest."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable
 
 import numpy as np
-from sqlalchemy import Connection
 
 from radiofix.model.decoding import Notes
 from radiofix.model.fixes import Fixes
 from radiofix.model.frames import separations_m
-from radiofix.model.protocols import SUBMISSION_DAYS_KEPT, SourceAccuracy, SubmissionDay, Submissions
+from radiofix.model.protocols import SourceAccuracy, SubmissionDay, Submissions
 from radiofix.model.records import moment
 from radiofix.model.scans import DAY_US
 from radiofix.service import Database
 from radiofix.service.access.callers import Caller
 from radiofix.service.site_access import usable_site
-from radiofix.store import rows, sites
-from radiofix.store.protocol_tables import submission_counts
+from radiofix.store import Connection, clock, protocols, sites
 
 # Counts by kind and name. The kinds are "reports", "skipped", and for each source "error_cm", "within" and its own
 # name, under which the errors are counted in bins.
@@ -49,22 +47,17 @@ def scored(fixes: Fixes) -> Tally:
 
 def record(connection: Connection, name: str, counts: Tally) -> None:
     if site := sites.find(connection, name, lock=True):
-        today_us = rows.now_us() // DAY_US * DAY_US
-        today = {"site_id": site.id, "day_us": today_us}
-        values = [today | {"kind": kind, "name": what, "value": count} for (kind, what), count in counts.items()]
-        rows.put(connection, submission_counts, values, adding=True)
-        too_old = submission_counts.c.day_us <= today_us - SUBMISSION_DAYS_KEPT * DAY_US
-        rows.remove(connection, submission_counts, too_old, site_id=site.id)
+        protocols.count_submissions(connection, site.id, clock.now_us() // DAY_US * DAY_US, counts)
 
 
 def summarise(database: Database, caller: Caller, name: str, days: int) -> Submissions:
     """Of today, in UTC, and the days before it."""
-    by_day, whole = defaultdict[int, Tally](Tally), Tally()
+    whole = Tally()
     with database.read() as connection:
-        recent = submission_counts.c.day_us > rows.now_us() - days * DAY_US
-        for row in rows.find(connection, submission_counts, recent, site_id=usable_site(connection, caller, name).id):
-            by_day[row.day_us][row.kind, row.name] = int(row.value)
-            whole[row.kind, row.name] += int(row.value)
+        site = usable_site(connection, caller, name)
+        by_day = protocols.submissions_after(connection, site.id, clock.now_us() - days * DAY_US)
+    for counts in by_day.values():
+        whole.update(counts)
     sources = sorted({kind for kind, _ in whole} - {"reports", "skipped", "error_cm", "within"})
     return Submissions(
         whole["reports", "all"],

@@ -4,8 +4,6 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from typing import NamedTuple
 
-from sqlalchemy import Connection
-
 from radiofix.evaluation.scenarios import without_gnss
 from radiofix.formats import ichnaea
 from radiofix.formats.loose import loads
@@ -20,7 +18,7 @@ from radiofix.service.protocols import submissions
 from radiofix.service.serving import locating
 from radiofix.service.serving.contributing import anonymised, contribute, require_to_contribute
 from radiofix.service.serving.worker import Worker
-from radiofix.store import rows, sites, surveys
+from radiofix.store import Connection, clock, sites, surveys
 from radiofix.store.database import OpenTransaction
 
 FIRST_SITE = "outdoors"
@@ -78,7 +76,7 @@ async def geosubmit(worker: Worker, caller: Caller, read_body: Callable[[], Awai
 
 async def learn(worker: Worker, caller: Caller, site: str, batch: Batch) -> None:
     """Always anonymously: one sender's reports are their track, which surveyors could export."""
-    batch = batch._replace(scans=without_rollovers(batch.scans, rows.now_us()))
+    batch = batch._replace(scans=without_rollovers(batch.scans, clock.now_us()))
     scores = await asyncio.wrap_future(worker.locating_threads.submit(_score, worker, caller, site, batch.scans))
     await worker.side_process.run_if(len(batch.scans) > _SMALL_BATCH, _store, caller, site, batch, scores)
 

@@ -5,7 +5,6 @@ from datetime import UTC, datetime, timedelta
 
 import msgspec
 from msgspec.structs import replace
-from sqlalchemy import Connection
 
 from radiofix.model.errors import InputError, NotFoundError, TooLargeError
 from radiofix.model.reasons import REASONS
@@ -16,9 +15,9 @@ from radiofix.service import Database
 from radiofix.service.access.callers import Caller
 from radiofix.service.serving import locating
 from radiofix.service.serving.worker import Worker
-from radiofix.service.stations.measuring import ending_now, scans_left
-from radiofix.store import rows, tapped_measurements
-from radiofix.store.station_tables import measured_scans, measurements, stations
+from radiofix.service.stations.measuring import expiry_us, scans_left
+from radiofix.store import Connection, clock, stations, tap_logs
+from radiofix.store.stations import StoredMeasurement
 
 MAX_MEASUREMENT_MIB = 64
 _SLACK_US = 2 * 10**6  # a corrected time is late by the time that its request took
@@ -65,39 +64,33 @@ async def _station_id(worker: Worker, caller: Caller) -> int:
     return station_id
 
 
-def _seen(connection: Connection, station_id: int) -> None:
-    """Also a lock on the station, so that its deliveries are counted one after the other."""
-    rows.change(connection, stations, {"seen_us": rows.now_us()}, id=station_id)
-
-
 def _take(database: Database, station_id: int) -> Order | None:
     with database.write() as connection:
-        _seen(connection, station_id)
+        stations.note_seen(connection, station_id, clock.now_us())
         # A station asks for orders only once it has delivered all that it had.
-        tapped_measurements.note_all_delivered(connection, station_id, rows.now_us())
-        row = rows.first(connection, measurements, measurements.c.ends_us > rows.now_us(), station_id=station_id)
+        tap_logs.note_all_delivered(connection, station_id, clock.now_us())
+        row = stations.running(connection, clock.now_us(), station_id).get(station_id)
         if row and not row.taken_us:
-            rows.change(connection, measurements, {"taken_us": rows.now_us()}, id=row.id)
-        return row and _order(row)
+            stations.update_measurement(connection, row, taken_us=clock.now_us())
+        return _order(row) if row else None
 
 
-def _order(row: rows.Row) -> Order | None:
-    left_s = (row.ends_us - rows.now_us()) / 1e6
+def _order(row: StoredMeasurement) -> Order | None:
+    left_s = (row.ends_us - clock.now_us()) / 1e6
     return Order(row.id, scans_left(row), left_s, row.locate) if left_s > 0 and scans_left(row) else None
 
 
 def _offer(database: Database, station_id: int, measurement_id: int | None, scan: Scan) -> None:
     with database.write() as connection:
-        if not (row := measurement_id and rows.first(connection, measurements, id=measurement_id)):
-            _seen(connection, station_id)
-            tapped_measurements.note_all_delivered(connection, station_id, rows.now_us())
+        if not (row := measurement_id and stations.measurement(connection, measurement_id)):
+            stations.note_seen(connection, station_id, clock.now_us())
+            tap_logs.note_all_delivered(connection, station_id, clock.now_us())
             return
-        last = rows.first(connection, measured_scans, measurement_id=row.id, number=row.received - 1)
-        before = msgspec.json.decode(last.scan, type=Scan) if last and last.scan else Scan()
+        before = next(iter(stations.scans_of(connection, row.id, skip=row.received - 1)), Scan())
         if scan.wifi and _levels(scan) == _levels(before):
             delivery = Delivery(repeats=row.repeats + 1)
         else:
-            delivery = Delivery([replace(scan, time=moment(rows.now_us()))])
+            delivery = Delivery([replace(scan, time=moment(clock.now_us()))])
         _add(connection, station_id, row.id, delivery, 0)
 
 
@@ -110,7 +103,7 @@ def _store(
 ) -> tuple[Order | None, list[Scan]]:
     if delivery.sent and not delivery.sent.tzinfo:
         raise InputError("`sent` must be a time with its zone")
-    behind_us = rows.now_us() - _us(delivery.sent) if delivery.sent else 0  # before waiting for a lock
+    behind_us = clock.now_us() - _us(delivery.sent) if delivery.sent else 0  # before waiting for a lock
     from_records(delivery.scans)  # refuses what could not be surveyed later
     with database.write() as connection:
         return _add(connection, station_id, measurement_id, delivery, behind_us)
@@ -120,35 +113,33 @@ def _add(
     connection: Connection, station_id: int, measurement_id: int, delivery: Delivery, behind_us: int
 ) -> tuple[Order | None, list[Scan]]:
     """What is left to do, and the scans to locate. A scan counts if it was taken in time, however late it comes."""
-    _seen(connection, station_id)
-    if not (row := rows.first(connection, measurements, id=measurement_id, station_id=station_id)):
+    stations.note_seen(connection, station_id, clock.now_us())
+    station, row = stations.find(connection, station_id), stations.measurement(connection, measurement_id)
+    if not (station and row and row.station_id == station.id):
         raise NotFoundError(f"this station has no measurement {measurement_id}")
-    name, now_us = rows.find(connection, stations, id=station_id)[0].name, rows.now_us()
+    name, now_us = station.name, clock.now_us()
     by_time = {_us(scan.time) if scan.time else now_us + at: scan for at, scan in enumerate(delivery.scans)}
-    for known in rows.find(connection, measured_scans, measurement_id=row.id, device_time_us=list(by_time)):
-        del by_time[known.device_time_us]
-    new, scans = list[dict[str, object]](), list[Scan]()
+    for known_us in stations.known_times(connection, row.id, by_time):
+        del by_time[known_us]
+    new, scans = dict[int, bytes | None](), list[Scan]()
     stored_bytes, latest_us = row.stored_bytes, row.latest_us or 0
     for device_time_us, scan in sorted(by_time.items()):
         time_us = device_time_us + (behind_us if scan.time else 0)
         if len(scans) < scans_left(row) and row.started_us - _SLACK_US <= time_us <= row.ends_us + _SLACK_US:
             scans.append(replace(scan, time=moment(time_us), device=name, trace=f"{name}-{row.id}", position=None))
-            kept = None if row.locate else msgspec.json.encode(scans[-1])
-            place = {"measurement_id": row.id, "device_time_us": device_time_us, "number": row.received + len(new)}
-            new.append({**place, "scan": kept})
+            new[device_time_us] = kept = None if row.locate else msgspec.json.encode(scans[-1])
             stored_bytes, latest_us = stored_bytes + len(kept or b""), max(latest_us, time_us)
     if stored_bytes > MAX_MEASUREMENT_MIB * 2**20:
         raise TooLargeError(f"a measurement holds up to {MAX_MEASUREMENT_MIB} MiB of scans")
-    rows.add_all(connection, measured_scans, new)
+    stations.add_scans(connection, row, new)
     values = {
         "received": row.received + len(new), "repeats": max(row.repeats, delivery.repeats),
         "stored_bytes": stored_bytes, "taken_us": row.taken_us or now_us, "latest_us": latest_us or None,
         "problem": delivery.problem or (None if new else row.problem),
     }  # fmt: skip
     if len(new) == scans_left(row) and row.ends_us > now_us:  # workers need not hear: they check before they order
-        values |= ending_now()
-    rows.change(connection, measurements, values, id=row.id)
-    return _order(rows.first(connection, measurements, id=row.id)), scans if row.locate else []
+        values |= {"ends_us": (ends_us := clock.now_us()), "expires_us": expiry_us(ends_us)}
+    return _order(stations.update_measurement(connection, row, **values)), scans if row.locate else []
 
 
 def _us(time: datetime) -> int:
@@ -157,4 +148,4 @@ def _us(time: datetime) -> int:
 
 def _note(database: Database, measurement_id: int, problem: str) -> None:
     with database.write() as connection:
-        rows.change(connection, measurements, {"problem": problem}, id=measurement_id)
+        stations.note_problem(connection, measurement_id, problem)

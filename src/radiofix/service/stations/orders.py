@@ -3,31 +3,27 @@
 import asyncio
 from contextlib import suppress
 
-from sqlalchemy import Connection
-
-from radiofix.store import rows
-from radiofix.store.station_tables import measurements, stations
+from radiofix.store import Connection, clock, stations
 
 
 class OrderBoard:
     def __init__(self) -> None:
         self.station_ids: dict[tuple[int | None, str | None], int] = {}  # by key and name
-        self._running: dict[int, rows.Row] = {}
+        self._running: dict[int, stations.StoredMeasurement] = {}
         self._changed = asyncio.Event()
         self._closed = False
 
     def load_stations(self, connection: Connection) -> None:
-        self.station_ids = {(row.key_id, row.name): row.id for row in rows.find(connection, stations)}
+        self.station_ids = stations.ids_by_key_and_name(connection)
 
     def load_orders(self, connection: Connection) -> None:
         """Follow it with `wake`, on the event loop."""
-        found = rows.find(connection, measurements, measurements.c.ends_us > rows.now_us())
-        self._running = {row.station_id: row for row in found}
+        self._running = stations.running(connection, clock.now_us())
 
     def running(self, station_id: int) -> int | None:
         """The station's measurement, as of the last poll."""
         row = self._running.get(station_id)
-        return row.id if row and row.ends_us > rows.now_us() else None
+        return row.id if row and row.ends_us > clock.now_us() else None
 
     async def wait(self, station_id: int, wait_s: float, finished: int | None) -> None:
         """Until the station has a measurement other than the `finished` one."""
