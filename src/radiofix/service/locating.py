@@ -115,12 +115,12 @@ class Maps:
         """Track scans as they arrive."""
         states: dict[tuple[int, int], bytes] = {}
         for scans in batches:
-            fixes, changed = resume(self.locate(scans, site, options.untracked), states, self.georeferences)
+            fixes, changed = resume(self.locate(scans, site, options.untracked), states, self.site_maps)
             states |= changed
             yield fixes
 
     @property
-    def georeferences(self) -> Sites:
+    def site_maps(self) -> Sites:
         return self._atlas(None).site_maps
 
     def locator(self, site: str) -> Locator:

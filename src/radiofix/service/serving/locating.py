@@ -132,9 +132,9 @@ def _answer(
         insist, now_us = request.follow or (options.track and len(found) == 1), clock.now_us()
         followed = followed_devices(caller, worker.directory.assets, found.queries, request.device, insist=insist)
     if options.track and options.smooth:
-        found = follow(found, maps.georeferences, smooth=True)
+        found = follow(found, maps.site_maps, smooth=True)
     elif options.track:
-        found, states = worker.trackers.advance(found, followed, now_us, maps.georeferences)
+        found, states = worker.trackers.advance(found, followed, now_us, maps.site_maps)
     fixes = [found[0]] if len(found.rows) == 1 else list(found)
     reports = []
     for device, asset_id, tracker, which in followed:

@@ -5,8 +5,6 @@ import re
 import secrets
 from dataclasses import replace
 
-from sqlalchemy import Connection
-
 from radiofix.model.accounts import NewKey, Page, Scope
 from radiofix.model.errors import ConflictError, InputError, NotFoundError
 from radiofix.model.records import moment
@@ -16,11 +14,9 @@ from radiofix.service.access.callers import Caller, caller_of, changing_access, 
 from radiofix.service.access.keys import issue_key
 from radiofix.service.access.users import digest_of
 from radiofix.service.logs import audit
-from radiofix.store import rows
-from radiofix.store.accounts import revoke_keys
+from radiofix.store import Connection, accounts, clock, stations
 from radiofix.store.database import OpenTransaction
-from radiofix.store.server_tables import keys, users
-from radiofix.store.station_tables import pairings, stations
+from radiofix.store.stations import StoredPairing, StoredStation
 
 CODE_LIFETIME_S = 600
 MAX_STATIONS_A_USER = 1000
@@ -34,16 +30,12 @@ _ONLINE_US = 45 * 10**6  # two long polls
 
 def start_pairing(database: Database, caller: Caller, name: str | None) -> Pairing:
     code = "".join(secrets.choice(_ALPHABET) for _ in range(_CODE_LENGTH))
-    expires_us = rows.now_us() + CODE_LIFETIME_S * 10**6
+    expires_us = clock.now_us() + CODE_LIFETIME_S * 10**6
     if not (scopes := " ".join(scope for scope in _SCOPES if scope in caller.scopes)):
         caller.require(*_SCOPES)
+    pairing = StoredPairing(caller.user_id, caller.key_id, caller.epoch, name, scopes, expires_us)
     with database.write() as connection:
-        older = [each.id for each in rows.find(connection, pairings, user_id=caller.user_id)]
-        rows.remove(connection, pairings, id=older[: 1 - _OPEN_CODES_A_USER])
-        rows.add(
-            connection, pairings, user_id=caller.user_id, key_id=caller.key_id, digest=digest_of(code), name=name,
-            scopes=scopes, epoch=caller.epoch, expires_us=expires_us,
-        )  # fmt: skip
+        stations.add_pairing(connection, digest_of(code), pairing, _OPEN_CODES_A_USER)
     return Pairing(f"{code[:4]}-{code[4:]}", moment(expires_us))
 
 
@@ -54,9 +46,9 @@ def finish_pairing(database: Database, claim: Claim) -> Paired:
         _open_pairing(connection, digest)  # before a stranger can make us lock anything
     with changing_access(database) as connection:
         pairing, owner = _open_pairing(connection, digest)
-        rows.remove(connection, pairings, id=pairing.id)
-        old_key = rows.first(connection, keys, user_id=owner.user_id, digest=digest_of(claim.old_key))
-        for station in rows.find(connection, stations, user_id=owner.user_id):
+        stations.remove_pairing(connection, digest)
+        old_key = accounts.key_by_digest(connection, digest_of(claim.old_key))
+        for station in stations.of_user(connection, owner.user_id):
             if station.name == pairing.name or (old_key and station.key_id == old_key.id):
                 _remove(connection, owner, station)
         name = pairing.name or _free_name(connection, owner, claim.name)
@@ -68,17 +60,18 @@ def finish_pairing(database: Database, claim: Claim) -> Paired:
 
 def add_station(connection: Connection, holder: Caller, name: str) -> None:
     """Within `changing_access`. Devices that share the holder's key, as FIND3's do, are told apart by name."""
-    if rows.first(connection, stations, user_id=holder.user_id, name=name):
+    taken = [each.name for each in stations.of_user(connection, holder.user_id)]
+    if name in taken:
         raise ConflictError(f"you have a station named {name!r} already - at `name`")
-    if rows.count(connection, stations, user_id=holder.user_id) >= MAX_STATIONS_A_USER:
+    if len(taken) >= MAX_STATIONS_A_USER:
         raise ConflictError(f"{holder.name} has {MAX_STATIONS_A_USER:,} stations; unpair some first")
-    rows.add(connection, stations, user_id=holder.user_id, key_id=holder.key_id, name=name, paired_us=rows.now_us())
+    stations.add(connection, holder.user_id, holder.key_id, name, clock.now_us())
     audit(connection, holder, "station.pair", holder.name, f"key {holder.key_id}")
 
 
 def list_stations(database: Database, caller: Caller, cursor: int | None, limit: int) -> Page[Station]:
     with database.read() as connection:
-        found, rest = rows.page(connection, stations, cursor, limit, user_id=caller.user_id)
+        found, rest = stations.page(connection, caller.user_id, cursor, limit)
     return Page([_shown(each) for each in found], rest)
 
 
@@ -87,15 +80,16 @@ def unpair(database: Database, caller: Caller, name: str) -> None:
         _remove(connection, caller, own_station(connection, caller, name))
 
 
-def own_station(connection: Connection, caller: Caller, name: str) -> rows.Row:
-    if not (station := rows.first(connection, stations, user_id=caller.user_id, name=name)):
+def own_station(connection: Connection, caller: Caller, name: str) -> StoredStation:
+    if not (station := stations.named(connection, caller.user_id, name)):
         raise NotFoundError(f"you have no station named {name!r}")
     return station
 
 
-def _open_pairing(connection: Connection, digest: bytes) -> tuple[rows.Row, Caller]:
-    pairing = rows.first(connection, pairings, pairings.c.expires_us > rows.now_us(), digest=digest)
-    if pairing and (user := rows.first(connection, users, id=pairing.user_id, epoch=pairing.epoch, disabled=False)):
+def _open_pairing(connection: Connection, digest: bytes) -> tuple[StoredPairing, Caller]:
+    pairing = stations.open_pairing(connection, digest, clock.now_us())
+    user = pairing and accounts.user(connection, pairing.user_id)
+    if pairing and user and user.epoch == pairing.epoch and not user.disabled:
         # The key that asked for the code issues the station's, which therefore expires with it.
         owner = holders_of(connection, [pairing.key_id]).get(pairing.key_id) if pairing.key_id else caller_of(user)
         if owner:
@@ -105,18 +99,21 @@ def _open_pairing(connection: Connection, digest: bytes) -> tuple[rows.Row, Call
 
 def _free_name(connection: Connection, owner: Caller, wish: str) -> str:
     """Many boards call themselves raspberrypi."""
-    taken = {each.name for each in rows.find(connection, stations, user_id=owner.user_id)}
+    taken = {each.name for each in stations.of_user(connection, owner.user_id)}
     names = itertools.chain([wish], (f"{wish[:250]}-{number}" for number in itertools.count(2)))
     return next(name for name in names if name not in taken)
 
 
-def _remove(connection: Connection, caller: Caller, station: rows.Row) -> None:
+def _remove(connection: Connection, caller: Caller, station: StoredStation) -> None:
     """A key that other devices share stays."""
-    rows.remove(connection, stations, id=station.id)
-    revoke_keys(connection, [key.id for key in rows.find(connection, keys, id=station.key_id, device=station.name)])
+    stations.remove(connection, station.id)
+    if (key := accounts.key(connection, station.key_id)) and key.device == station.name:
+        accounts.revoke_keys(connection, [key.id])
     audit(connection, caller, "station.unpair", caller.name, f"key {station.key_id}")
 
 
-def _shown(row: rows.Row) -> Station:
-    online = row.seen_us is not None and rows.now_us() - row.seen_us < _ONLINE_US
-    return Station(row.name, moment(row.paired_us), row.seen_us and moment(row.seen_us), online)
+def _shown(station: StoredStation) -> Station:
+    online = station.seen_us is not None and clock.now_us() - station.seen_us < _ONLINE_US
+    return Station(
+        station.name, moment(station.paired_us), moment(station.seen_us) if station.seen_us else None, online
+    )
