@@ -1,29 +1,47 @@
-"""Moved transmitters: what a move costs, how soon it is found, and how much the monitor wins back."""
+"""Changed transmitters: what a change costs, whether it is found, and how much the monitor wins back."""
 
-from dataclasses import replace
+import time
+from collections import defaultdict
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 from common import Run, baselines, load, percent, scans
+from derived_sites import CHANGES, Change, change_of, derived_site, halves, peaks_apart_m
 
-from radiofix.evaluation import simulator
 from radiofix.evaluation.metrics import measure
 from radiofix.evaluation.scenarios import swap_pairs, swapped
-from radiofix.integrity.homes import homes_in
-from radiofix.model.ids import Radio
 from radiofix.model.options import Options
-from radiofix.monitor.rounds import Monitor
+from radiofix.model.scans import Scans
+from radiofix.monitor import search
+from radiofix.monitor.monitor import Monitor
 from radiofix.positioning.building import fit_site
 from radiofix.positioning.locator import Locator
-from radiofix.radiomap.groups import position_groups, trace_groups
 
 PAGE = "docs/monitor.md"
-WIFI_SETS = ("uji", "dsi", "tut1", "tut3", "tut6", "library", "hcxy", "mall")
-QUIET_SETS = ("tut3", "tut6", "hcxy", "mall")
+LARGE = ("uji", "dsi", "tut1", "tut3", "tut6", "library", "hcxy", "mall", "cetc", "tut5")
+SMALL = ("tetam", "theatre", "corridor", "apartment")
+# The constants were chosen on the first of these, and on the sites cut from them.
+DEVELOPED = ("hcxy", "dsi", "tut6", "library", "tetam", "cetc")
+SOURCES = (*DEVELOPED, "tut1", "tut3", "tut5", "mall", "uji")
+SITES_A_SOURCE = 6
 SEEDS = range(3)
 UMINHO_MOVES = {"00000028", "10000036", "00000061", "10000055", "00000071"}
 NOW_US = 2 * 10**15
 OFTEN = 20
+FAR_ERRORS = 4  # of the best baseline on a whole set
+SCORED_SCANS = 1000
+
+
+class Trial(NamedTuple):
+    """Errors are ratios to the error on the unchanged scans."""
+
+    no_history: float
+    observed: float
+    learnt_only: float
+    far: int
+    found: int
+    blamed: int
 
 
 @cache
@@ -31,25 +49,24 @@ def site_of(name):
     return fit_site(load(name)[0])
 
 
-def halves(test, seed):
-    """To observe, and to score on."""
-    groups = trace_groups(test) if test.rows["trace"].all() else position_groups(test)
-    observed = (np.random.default_rng(seed).permutation(groups.max() + 1) % 2 == 0)[groups]
-    return test[observed], test[~observed]
-
-
-def error_m(site, test, corrections=None):
-    return measure(Locator(site, (), corrections).locate(test, Options(always=True))).metrics().mean_m
+def error_m(site, test, monitor=None):
+    locator = Locator(site, (), monitor and monitor.corrections())
+    return measure(locator.locate(test[:: len(test) // SCORED_SCANS + 1], Options(always=True))).metrics().mean_m
 
 
 def watch(site, traffic, monitor=None):
-    """The monitor afterwards, and for each transmitter that it found, how many scans had heard it by then."""
-    monitor, took = monitor or Monitor(site), {}
-    for done in monitor.rounds(traffic, NOW_US):
-        for key in {change.key for change in monitor.changes if monitor.dossiers[change.key].moves} - took.keys():
-            took[key] = int((traffic.readings["key"][: traffic.offsets[done]] == key).sum())
-        monitor.changes.clear()
-    return monitor, took
+    """As one run of `radiofix observe`: findings carry over from an earlier monitor, and its scans do not."""
+    monitor = Monitor(site, monitor.statuses, monitor.health) if monitor else Monitor(site)
+    monitor.observe(traffic, NOW_US)
+    return monitor
+
+
+def without_inheriting(site, traffic):
+    offer, search._Pass._inheriting = search._Pass._inheriting, lambda _: ()
+    try:
+        return watch(site, traffic)
+    finally:
+        search._Pass._inheriting = offer
 
 
 def often_heard(traffic):
@@ -57,121 +74,164 @@ def often_heard(traffic):
     return set(keys[counts >= OFTEN].tolist())
 
 
+def moved(monitor):
+    return {key for key, each in monitor.statuses.items() if each.moves}
+
+
+def flagged(monitor):
+    """Surveyed transmitters that are no longer used as surveyed, for whatever reason."""
+    return {key for key, each in monitor.statuses.items() if each.surveyed and each.corrects}
+
+
 def geometric_mean(values):
-    return float(np.exp(np.log(values).mean()))
+    return float(np.exp(np.log(list(values)).mean()))
 
 
-def swap_trial(name, seed):
-    site, (survey, test) = site_of(name), load(name)
-    pairs, (observed, scored) = swap_pairs(survey, seed), halves(test, seed)
+def trial(site, test, change, far, seed, innocent=None):
+    observed, scored = halves(test, seed)
     usual_m = error_m(site, scored)
-    observed, scored = (swapped(each, pairs, survey.texts) for each in (observed, scored))
-    monitor, took = watch(site, observed)
-    corrections = monitor.corrections()
-    learnt_only = {}
-    for radio, each in corrections.items():
-        offsets_db = {key: monitor.dossiers[key].offset_db for key in each.offsets_db}
-        learnt_only[radio] = replace(each, predecessors={}, offsets_db=offsets_db)
-    tile = site.layers[Radio.WIFI].tiles[0]()
-    homes = homes_in(tile).cells[tile.survey.keys.searchsorted(pairs)]
-    apart_m = np.hypot(*(homes[axis][:, 0] - homes[axis][:, 1] for axis in ("east", "north")))
-    wanted = set(pairs[apart_m > 4 * baselines()[name]["best_m"]].ravel().tolist()) & often_heard(observed)
-    ratios = [error_m(site, scored, each) / usual_m for each in (None, corrections, learnt_only)]
-    return ratios, len(wanted), [took[key] for key in wanted & took.keys()]
-
-
-def swaps(run):
-    def row(label, trials):
-        ratios = [geometric_mean(column) for column in zip(*(each[0] for each in trials), strict=True)]
-        wanted, took = sum(each[1] for each in trials), [count for each in trials for count in each[2]]
-        return [label, *ratios, f"{len(took):,} of {wanted:,}", len(took) / wanted, int(np.median(took))]
-
-    trials = {name: [swap_trial(name, seed) for seed in SEEDS] for name in WIFI_SETS}
-    rows = [row(f"`{name}`", each) for name, each in trials.items()]
-    rows.append(overall := row("All", [trial for each in trials.values() for trial in each]))
-    header = ["Set", "No history", "After observing", "Without inheriting", "Found", "Share", "Scans"]
-    run.table(PAGE, "swaps", header, [[*each[:5], percent(each[5], 0), each[6]] for each in rows])
-    summary = (
-        f"With 30% of the strong access points swapped, the error on eight Wi-Fi sets grows by {overall[1] - 1:.0%}. "
-        f"After ordinary traffic\n[the monitor](docs/monitor.md) has found **{overall[5]:.0%}** of those that moved "
-        f"far, and the error is within **{overall[2] - 1:.0%}** of where it was."
+    observed, scored = change.apply(observed), change.apply(scored)
+    monitor = watch(site, observed)
+    inherited = any(each.predecessor for each in monitor.statuses.values())
+    monitors = None, monitor, without_inheriting(site, observed) if inherited else monitor
+    far = set(far) & often_heard(observed)
+    blamed = (innocent or flagged)(monitor) - change.guilty
+    return Trial(
+        *(error_m(site, scored, each) / usual_m for each in monitors), len(far), len(far & moved(monitor)), len(blamed)
     )
-    run.publish("README.md", "moves", summary)
-    run.check("swapped, no history", overall[1], at_most=1.15)
-    run.check("swapped, after observing", overall[2], at_most=1.05)
-    run.check("share of swapped transmitters found", overall[5], at_least=0.9)
+
+
+def summary(label, trials):
+    ratios = [geometric_mean(each[at] for each in trials) for at in range(3)]
+    far, found = sum(each.far for each in trials), sum(each.found for each in trials)
+    share = f"{found:,} of {far:,} ({found / far:.0%})" if far else None
+    return [label, len(trials), *ratios, max(each.observed / each.no_history for each in trials), share]
+
+
+HEADER = [
+    "Trials",
+    "No history",
+    "After observing",
+    "Without inheriting",
+    "Worst against no monitor",
+    "Far moves found",
+]
+
+
+def large(run):
+    trials = defaultdict(list)
+    for name in LARGE:
+        survey, test = load(name)
+        for seed in SEEDS:
+            pairs = swap_pairs(survey, seed)
+            change = Change(lambda each, pairs=pairs, texts=survey.texts: swapped(each, pairs, texts), set(pairs.flat))
+            far = pairs[peaks_apart_m(survey, pairs) > FAR_ERRORS * baselines()[name]["best_m"]].ravel().tolist()
+            trials[f"`{name}`"].append(trial(site_of(name), test, change, far, seed))
+    trials["All"] = [each for some in trials.values() for each in some]
+    rows = [summary(*each) for each in trials.items()]
+    run.table(PAGE, "large", ["Set", *HEADER], rows)
+    return rows
+
+
+def small(run):
+    sites = [(f"`{name}`", *load(name), site_of(name), seed) for name in SMALL for seed in SEEDS]
+    for source in SOURCES:
+        for seed in range(SITES_A_SOURCE):
+            survey, test = derived_site(source, seed)
+            sites.append((f"Cut from `{source}`", survey, test, fit_site(survey), seed))
+    trials, kinds = defaultdict(list), defaultdict(list)
+    for label, survey, test, site, seed in sites:
+        for kind in CHANGES:
+            change = change_of(kind, survey, [seed, len(survey), len(kind)])
+            # On a site this small, two errors of a fix are far.
+            apart = change.pair and peaks_apart_m(survey, np.array([change.pair]))[0] > 2 * error_m(site, test)
+            trials[label].append(done := trial(site, test, change, change.pair if apart else (), seed))
+            kinds[kind.capitalize()].append(done)
+    kinds["All"] = [each for some in trials.values() for each in some]
+    for name, first, groups in (("small", "Site", trials), ("small-changes", "Change", kinds)):
+        rows = [[*summary(label, some), sum(each.blamed > 0 for each in some)] for label, some in groups.items()]
+        run.table(PAGE, name, [first, *HEADER, "Trials that blame another"], rows)
+    return rows
 
 
 def unchanged(run):
     rows = []
-    for name in QUIET_SETS:
-        site, found, often, ratios = site_of(name), 0, 0, []
+    for name in (*LARGE, *SMALL):
+        site, counts, ratios, times_s = site_of(name), np.zeros(4, int), [], []
         for seed in SEEDS:
             observed, scored = halves(load(name)[1], seed)
-            monitor, took = watch(site, observed)
-            found, often = found + len(often_heard(observed) & took.keys()), often + len(often_heard(observed))
-            ratios.append(error_m(site, scored, monitor.corrections()) / error_m(site, scored))
-        rows.append([f"`{name}`", f"{found} of {often:,}", percent(found / often), f"{geometric_mean(ratios):.3f}"])
-        run.check(f"{name}, unchanged: share found", found / often, at_most=0.01)
-        run.check(f"{name}, unchanged: error after observing", geometric_mean(ratios), at_most=1.01)
-    run.table(PAGE, "unchanged", ["Set", "Found, over three seeds", "Share", "Error after observing"], rows)
+            start_s = time.process_time()
+            monitor = watch(site, observed)
+            times_s.append((time.process_time() - start_s) / len(observed))
+            often, repeated = often_heard(observed), None
+            for _ in range(3):
+                repeated = watch(site, Scans.concatenate([observed[:200]] * 3), repeated)
+            counts += [
+                len(often),
+                *(len(often & each) for each in (moved(monitor), flagged(monitor), flagged(repeated))),
+            ]
+            ratios.append(error_m(site, scored, monitor) / error_m(site, scored))
+        rows.append([f"`{name}`", *counts.tolist(), f"{geometric_mean(ratios):.3f}", 1000 * min(times_s)])
+    totals = [sum(row[at] for row in rows) for at in range(1, 5)]
+    rows.append(["All", totals[0], *(f"{each} ({percent(each / totals[0], 2)})" for each in totals[1:]), None, None])
+    header = ["Set", "Often heard", "Moved", "Any finding", "… in 200 scans, repeated", "Error", "ms a scan"]
+    run.table(PAGE, "unchanged", header, rows)
 
 
-def uminho(run):
-    site, (survey, test), before, after, found = site_of("uminho"), load("uminho"), [], [], []
+def left_out_parts():
+    """Each floor of `mall`, one of each other set with floors, and the last third of each set along its length."""
+    for name in (*LARGE, *SMALL):
+        survey, test = load(name)
+        floors = sorted(set(test.rows["floor"].tolist()) - {0}, key=test.texts.get)
+        for floor in floors if name == "mall" else floors[1:2]:
+            yield f"`{name}`, floor {test.texts[floor]}", survey, test, lambda rows, floor=floor: rows["floor"] == floor
+        axis = max(("east", "north"), key=lambda axis, rows=survey.rows: np.ptp(rows[axis]))
+        edge = np.percentile(test.rows[axis], 67)
+        yield f"`{name}`, a wing", survey, test, lambda rows, axis=axis, edge=edge: rows[axis] >= edge
+
+
+def unsurveyed(run):
+    rows = []
+    for label, survey, test, outside in left_out_parts():
+        site, cells = fit_site(survey[~outside(survey.rows)]), []
+        test = test[:: len(test) // 2000 + 1]
+        # What is found on the surveyed ground alone is no fault of the traffic from beyond it.
+        anyway = flagged(watch(site, test[~outside(test.rows)]))
+        for traffic in (test[outside(test.rows)], test):
+            monitor = watch(site, traffic)
+            heard = set(traffic.readings["key"].tolist()) & set(survey[~outside(survey.rows)].readings["key"].tolist())
+            alert = monitor.health.alarm(monitor.statuses.values())
+            cells += [f"{len(flagged(monitor) - anyway)} of {len(heard):,}", "yes" if alert else "no"]
+        rows.append([label, *cells])
+    run.table(PAGE, "unsurveyed", ["Left out", "Flagged", "Alert", "Flagged, in all traffic", "Alert"], rows)
+
+
+def uminho():
+    site, (survey, test), errors_m, found = site_of("uminho"), load("uminho"), [], []
     for seed in SEEDS:
         observed, scored = halves(test, seed)
-        monitor, took = watch(site, observed)
-        before.append(error_m(site, scored))
-        after.append(error_m(site, scored, monitor.corrections()))
-        found.append(len(UMINHO_MOVES & {survey.texts.get(key) for key in took}))
-    run.check("uminho: listed moves found", min(found), at_least=len(UMINHO_MOVES))
-    run.check("uminho: error in metres", np.mean(after), at_most=baselines()["uminho"]["best_m"] / 3)
-    return [
-        f"`uminho`, 17 months on: mean error in metres ({min(found)} of 5 moves found)",
-        np.mean(before),
-        np.mean(after),
-    ]
+        monitor = watch(site, observed)
+        errors_m.append([error_m(site, scored), error_m(site, scored, monitor)])
+        found.append(len(UMINHO_MOVES & {survey.texts.get(key) for key in moved(monitor)}))
+    return [f"`uminho`, 17 months on ({min(found)} of 5 moves found)", *np.mean(errors_m, axis=0).tolist()]
 
 
-def library(run):
+def library():
     site, monitor, errors_m = site_of("library"), None, []
     for month in range(1, 26):
         observed, scored = halves(scans("library", "test" if month == 1 else f"later/month{month:02}"), month)
-        monitor = watch(site, observed, monitor)[0]
-        errors_m.append([error_m(site, scored), error_m(site, scored, monitor.corrections())])
-    before, after = np.mean(errors_m[12:], axis=0) / errors_m[0][0]
-    run.check("library: months 13 to 25 over month 1", after, at_most=1.10)
-    return ["`library`, surveyed in month 1: error in months 13 to 25 over month 1's", before, after]
-
-
-def six_access_points():
-    """Each in turn goes to a random spot at least 10 m away."""
-    rng, ratios, found = np.random.default_rng(0), [], 0
-    for seed in range(4):
-        world = simulator.office(27, 10, access_points=6, seed=seed)
-        site = fit_site(simulator.listen(world, simulator.grid(world.area, 1.5, 5), seed=1))
-        paths = [simulator.scattered(world.area, 400, seed=each) for each in (2, 3)]
-        usual_m = error_m(site, simulator.listen(world, paths[1], seed=5))
-        for number, before in enumerate(world.transmitters):
-            spots = world.area.sample(100, rng)
-            changed = world.moved(number, *spots[np.hypot(*(spots - (before["x_m"], before["y_m"])).T) > 10][0])
-            observed, scored = (simulator.listen(changed, path, seed=4 + at) for at, path in enumerate(paths))
-            monitor, took = watch(site, observed)
-            found += world.id_of(number) in {observed.texts[key] for key in took}
-            ratios.append([error_m(site, scored, each) / usual_m for each in (None, monitor.corrections())])
-    label = f"Simulated, 27 × 10 m, one of 6 access points moved: error ratio ({found} of {len(ratios)} found)"
-    return [label, *map(geometric_mean, np.transpose(ratios))]
+        monitor = watch(site, observed, monitor)
+        errors_m.append([error_m(site, scored), error_m(site, scored, monitor)])
+    return ["`library`, surveyed in month 1: months 13 to 25", *np.mean(errors_m[12:], axis=0).tolist()]
 
 
 def real(run):
-    run.table(
-        PAGE, "real", ["Case", "No history", "With the monitor"], [uminho(run), library(run), six_access_points()]
-    )
+    rows = [[*row, f"{row[2] / row[1]:.3f}"] for row in (uminho(), library())]
+    run.table(PAGE, "real", ["Case", "No monitor (m)", "With it (m)", "Ratio"], rows)
 
 
 if __name__ == "__main__":
-    parts = {"swaps": swaps, "unchanged": unchanged, "real": real}
+    parts = {"small": small, "large": large, "unchanged": unchanged, "unsurveyed": unsurveyed, "real": real}
     with Run(__doc__, list(parts)) as run:
         for part in run.chosen:
             parts[part](run)

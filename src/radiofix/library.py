@@ -26,8 +26,6 @@ from radiofix.evaluation.scenarios import blinded
 from radiofix.formats.containers import MAX_EXPANDED_BYTES
 from radiofix.formats.files import StrPath
 from radiofix.formats.matrices import filler_of, scans_from_matrix
-from radiofix.integrity.corrections import corrections_of
-from radiofix.integrity.dossier import Dossier
 from radiofix.model.decoding import Notes, convert_scan
 from radiofix.model.errors import FrameError, InputError
 from radiofix.model.fixes import Fixes
@@ -39,6 +37,7 @@ from radiofix.model.scans import Frame, Scans
 from radiofix.model.schema import Fix, Scan
 from radiofix.model.towers import merged
 from radiofix.model.transmitters import Change
+from radiofix.monitor.status import Status, corrections_of
 from radiofix.plugins import installed_modules
 from radiofix.positioning.building import fit_site
 from radiofix.positioning.locator import Locator, queries_of
@@ -68,7 +67,7 @@ class _Findings:
     """What the monitor has found, and the survey's ids and labels to tell it by."""
 
     texts: Mapping[int, str]
-    dossiers: Sequence[Dossier] = ()
+    statuses: Sequence[Status] = ()
     changes: tuple[Change, ...] = ()
 
 
@@ -87,7 +86,12 @@ class _Evidence:
     def of_archive(cls, archive: "Archive", survey: Scans) -> Self:
         origins = np.zeros(len(survey), ORIGIN)
         for number, each in reversed(list(enumerate(archive.manifest.imports))):
-            origins[each.holds] = number, time_us_of(each.time), bool(each.replaces), each.source == CONTRIBUTIONS
+            origins[each.holds] = (
+                number,
+                time_us_of(each.time),
+                bool(each.replaces.keys() - each.holds),
+                each.source == CONTRIBUTIONS,
+            )
         walks, in_map = enumerate(archive.manifest.test_walks), survey.rows["scanned"] != 0
         kept = (KeptWalk(time_us_of(each.time), archive.test_walk(number)) for number, each in walks)
         return cls(History(survey[in_map], origins[in_map]), tuple(kept))
@@ -109,7 +113,7 @@ class RadioMap:
     ) -> None:
         self._columns, self._findings = columns or _Columns(), findings or _Findings({})
         self._evidence = evidence = evidence or _Evidence.of_survey(Scans.concatenate([]))
-        modules, corrections = installed_modules(), corrections_of(self._findings.dossiers)
+        modules, corrections = installed_modules(), corrections_of(self._findings.statuses)
         sources = partial(evidence.from_walks, site), partial(of_later_survey, evidence.history)
         self._calibration = Calibration(site, sources, corrections)
         self._locator = Locator(site, modules, corrections, self._calibration.factors)
@@ -161,7 +165,7 @@ class RadioMap:
             else SiteMap(manifest.name, Frame.WGS84, {})
         )
         georeference = Georeference(manifest.control_points) if manifest.control_points else None
-        findings = _Findings(survey.texts, archive.states().dossiers)
+        findings = _Findings(survey.texts, archive.states().statuses)
         places = PlaceMap.of_survey(survey, manifest.places)
         site = replace(site, georeference=georeference, towers=towers, places=places)
         return cls(site, _Columns(), findings, _Evidence.of_archive(archive, survey))
@@ -211,19 +215,19 @@ class RadioMap:
 
     def observed(self, scans: ScansLike) -> Self:
         """The map after this traffic has shown which transmitters changed. The scans' positions are not read."""
-        from radiofix.monitor.describing import described
-        from radiofix.monitor.rounds import Monitor
+        from radiofix.monitor.descriptions import described
+        from radiofix.monitor.monitor import Monitor
 
         site, texts = self._locator.site, self._findings.texts
-        monitor = Monitor(site, {each.key: copy.deepcopy(each) for each in self._findings.dossiers})
+        monitor = Monitor(site, {each.key: copy.deepcopy(each) for each in self._findings.statuses})
         monitor.observe(_as_scans(scans, self._columns), time.time_ns() // 1000)
         changes = []
         for decision in monitor.changes:
-            if dossier := monitor.dossiers.get(decision.key):
-                dossier.id = dossier.id or texts.get(dossier.key, "")
-                changes.append(described(decision, dossier, site.frame, texts, "traffic"))
+            if status := monitor.statuses.get(decision.key):
+                status.id = status.id or texts.get(status.key, "")
+                changes.append(described(decision, status, site.frame, texts, "traffic"))
         return type(self)(
-            site, self._columns, _Findings(texts, list(monitor.dossiers.values()), tuple(changes)), self._evidence
+            site, self._columns, _Findings(texts, list(monitor.statuses.values()), tuple(changes)), self._evidence
         )
 
     @property

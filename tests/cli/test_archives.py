@@ -10,9 +10,9 @@ from support import at, heard, run_in_process, scans_of, write_lines
 from radiofix import InputError, RadioMap, read_scans
 from radiofix.formats.archive import VERSION, Archive
 from radiofix.formats.containers import ARCHIVE_MANIFEST
-from radiofix.integrity.cells import CELL
 from radiofix.model.plans import Outline
 from radiofix.model.towers import TOWER
+from radiofix.radiomap.squares import SQUARE
 from radiofix.service import Database
 from radiofix.service.archiving import restore_site
 from radiofix.service.sites import list_sites
@@ -123,7 +123,7 @@ def test_towers_travel_too(tmp_path):
 
 
 def test_changing_a_packed_layout_needs_a_new_version():
-    assert (VERSION, CELL.itemsize, TOWER.itemsize) == (1, 80, 40)
+    assert (VERSION, SQUARE.itemsize, TOWER.itemsize) == (2, 64, 40)
 
 
 def test_a_newer_or_oversized_archive_is_refused(source, tmp_path):

@@ -7,15 +7,16 @@ from changing import NOW_US, WORLD, across, first_survey, key_of, louder, moved,
 from radiofix.evaluation import simulator
 from radiofix.evaluation.metrics import measure
 from radiofix.evaluation.scenarios import swapped
-from radiofix.integrity.cells import MOST_CELLS
 from radiofix.model.ids import IDENTIFY, Radio
 from radiofix.model.options import Options
 from radiofix.model.records import from_records
 from radiofix.model.scans import Scans
 from radiofix.model.schema import Reading
-from radiofix.monitor.rounds import Monitor
+from radiofix.monitor.monitor import Monitor
+from radiofix.monitor.window import MOST_SCANS
 from radiofix.positioning.building import fit_site
 from radiofix.positioning.locator import Locator
+from radiofix.radiomap.squares import MOST_SQUARES
 
 
 @pytest.fixture(scope="module")
@@ -54,7 +55,7 @@ def with_hotspot(scans, rssi_dbm=-28.0):
 def test_an_unchanged_site_stays_as_surveyed(site):
     monitor = watching(site, traffic(WORLD, 1500))
     assert (monitor.changes, monitor.corrections()) == ([], {})
-    assert monitor.vigil.alarm(monitor.dossiers.values()) is None
+    assert monitor.health.alarm(monitor.statuses.values()) is None
 
 
 @pytest.mark.parametrize("number", [0, 3, 7])
@@ -62,28 +63,29 @@ def test_a_move_is_found_placed_and_learnt(site, number):
     world = moved(number)
     monitor, test = watching(site, traffic(world, 400)), traffic(world, 400, seed=9)
     assert kinds(monitor) == {key_of(number): ["moved", "learnt"]}
-    dossier, before = monitor.dossiers[key_of(number)], WORLD.transmitters[number]
-    assert np.hypot(dossier.was["east"] - before["x_m"], dossier.was["north"] - before["y_m"]) < 5
-    assert np.hypot(*(np.array([dossier.now["east"][0], dossier.now["north"][0]]) - across(number))) < 8
+    status, before = monitor.statuses[key_of(number)], WORLD.transmitters[number]
+    assert np.hypot(status.was["east"] - before["x_m"], status.was["north"] - before["y_m"]) < 5
+    assert np.hypot(*(np.array([status.now["east"][0], status.now["north"][0]]) - across(number))) < 8
     assert error_m(site, test, monitor) < min(error_m(site, test), 1.15 * error_m(site, traffic(WORLD, 400, seed=9)))
 
 
 def test_a_site_of_six_finds_its_one_move():
     small = simulator.office(27, 10, access_points=6, seed=4)
     monitor = watching(fit_site(survey(small)), traffic(moved(0, world=small), 400))
-    assert [key for key, each in monitor.dossiers.items() if each.moves] == [key_of(0, small)]
+    assert [key for key, each in monitor.statuses.items() if each.moves] == [key_of(0, small)]
 
 
 def test_a_site_of_rooms_finds_a_move():
     site = fit_site(simulator.listen(WORLD, simulator.grid(WORLD.area, 2, 2), seed=2, coordinates=False))
     monitor = watching(site, traffic(moved(3), 400))
-    assert [key for key, each in monitor.dossiers.items() if each.moves] == [key_of(3)]
-    assert monitor.dossiers[key_of(3)].now["room"] != monitor.dossiers[key_of(3)].was["room"]
+    assert [key for key, each in monitor.statuses.items() if each.moves] == [key_of(3)]
+    assert monitor.statuses[key_of(3)].now["room"] != monitor.statuses[key_of(3)].was["room"]
 
 
 def test_until_it_is_learnt_a_moved_transmitter_is_listed_and_left_out(site):
     monitor, scans = Monitor(site), traffic(moved(3), 400)
-    for _ in monitor.rounds(scans, NOW_US):
+    for start in range(0, len(scans), 2):
+        monitor.observe(scans[start : start + 2], NOW_US)
         if monitor.changes:
             break
     for method in ("auto", "wknn"):
@@ -98,11 +100,11 @@ def test_until_it_is_learnt_a_moved_transmitter_is_listed_and_left_out(site):
 
 def test_one_that_is_put_back_is_used_as_surveyed_again(site):
     monitor = watching(site, traffic(moved(3), 300), traffic(WORLD, 1500, seed=5))
-    dossier = monitor.dossiers[key_of(3)]
-    assert dossier.state == "trusted"
+    status = monitor.statuses[key_of(3)]
+    assert status.state == "trusted"
     assert (
         np.hypot(
-            *(np.array([dossier.now["east"], dossier.now["north"]]).T - WORLD.transmitters[["x_m", "y_m"]][3].item()).T
+            *(np.array([status.now["east"], status.now["north"]]).T - WORLD.transmitters[["x_m", "y_m"]][3].item()).T
         ).max(initial=0)
         < 6
     )
@@ -115,48 +117,48 @@ def test_gone_and_back(site):
     fixes = Locator(site, (), monitor.corrections()).locate(traffic(WORLD, 50), Options())
     assert not any(each.reason == "gone" for fix in fixes for each in fix.ignored)
     monitor.observe(traffic(WORLD, 100, seed=5), NOW_US)
-    assert (kinds(monitor), monitor.dossiers[key_of(2)].moves) == ({key_of(2): ["gone", "back"]}, 0)
+    assert (kinds(monitor), monitor.statuses[key_of(2)].moves) == ({key_of(2): ["gone", "back"]}, 0)
 
 
 @pytest.mark.parametrize("by_db", [-12, 12])
 def test_a_change_of_power_is_corrected(site, by_db):
     world = louder(4, by_db)
     monitor, test = watching(site, traffic(world, 600)), traffic(world, 300, seed=9)
-    dossier = monitor.dossiers[key_of(4)]
-    assert (dossier.state, dossier.moves, dossier.offset_db) == ("trusted", 0, pytest.approx(by_db, abs=3))
+    status = monitor.statuses[key_of(4)]
+    assert (status.state, status.moves, status.offset_db) == ("trusted", 0, pytest.approx(by_db, abs=3))
     assert error_m(site, test, monitor) < error_m(site, test)
 
 
 def test_a_new_transmitter_is_learnt(site):
     monitor = watching(site, traffic(with_another(0, x_m=30, y_m=5, pattern=7)))
     assert kinds(monitor) == {key_of(10): ["learnt"]}
-    now = monitor.dossiers[key_of(10)].now[0]
+    now = monitor.statuses[key_of(10)].now[0]
     assert np.hypot(now["east"] - 30, now["north"] - 5) < 6
 
 
 def test_noise_that_says_nothing_about_position_is_never_used(site):
     monitor = watching(site, with_hotspot(traffic(WORLD, 600), rssi_dbm=-70))
-    assert monitor.dossiers[IDENTIFY[Radio.WIFI]("phone")[0]].state == "new"
+    assert monitor.statuses[IDENTIFY[Radio.WIFI]("phone")[0]].state == "new"
 
 
 def test_a_replacement_inherits_the_surveyed_pattern(site):
     world = louder(2, -200, with_another(2))
     monitor, test = watching(site, traffic(world, 400)), traffic(world, 300, seed=9)
-    assert (monitor.dossiers[key_of(2)].state, monitor.dossiers[key_of(10)].predecessor) == ("gone", key_of(2))
+    assert (monitor.statuses[key_of(2)].state, monitor.statuses[key_of(10)].predecessor) == ("gone", key_of(2))
     assert error_m(site, test, monitor) < 1.05 * error_m(site, traffic(WORLD, 300, seed=9))
 
 
 def test_two_that_trade_places_trade_patterns(site):
     pair, names = np.array([[key_of(1), key_of(3)]]), first_survey().texts
     monitor, test = watching(site, swapped(traffic(WORLD, 400), pair, names)), traffic(WORLD, 300, seed=9)
-    assert [monitor.dossiers[key].predecessor for key in pair[0]] == pair[0, ::-1].tolist()
+    assert [monitor.statuses[key].predecessor for key in pair[0]] == pair[0, ::-1].tolist()
     assert error_m(site, swapped(test, pair, names), monitor) == pytest.approx(error_m(site, test), rel=0.05)
 
 
 def test_a_hotspot_is_mobile_and_leaves_no_positions(site):
-    dossier = watching(site, with_hotspot(traffic(WORLD))).dossiers[IDENTIFY[Radio.WIFI]("phone")[0]]
-    assert dossier.state == "mobile"
-    assert not any(map(len, (dossier.evidence, dossier.learnt, dossier.pattern, dossier.was, dossier.now)))
+    status = watching(site, with_hotspot(traffic(WORLD))).statuses[IDENTIFY[Radio.WIFI]("phone")[0]]
+    assert status.state == "mobile"
+    assert not any(map(len, (status.squares, status.pattern, status.was, status.now)))
 
 
 def test_the_surveyors_own_phone_is_mobile():
@@ -168,7 +170,7 @@ def test_the_addresses_of_one_router_move_together():
     twins = with_another(3)
     elsewhere = twins.moved(3, *across(3)).moved(10, *across(3))
     monitor = watching(fit_site(survey(twins)), traffic(elsewhere))
-    assert {key for key, each in monitor.dossiers.items() if each.moves} == {key_of(3), key_of(10)}
+    assert {key for key, each in monitor.statuses.items() if each.moves} == {key_of(3), key_of(10)}
 
 
 @pytest.mark.parametrize("offset_db", [-15, 12])
@@ -182,7 +184,7 @@ def test_a_device_outside_the_survey_is_no_move():
     site = fit_site(survey(area=simulator.Area(0, 0, 20, 24)))
     outside = simulator.listen(WORLD, simulator.scattered(simulator.Area(28, 0, 20, 24), 400, seed=1), seed=2)
     monitor = watching(site, outside)
-    assert not any(each.moves for each in monitor.dossiers.values())
+    assert not any(each.moves for each in monitor.statuses.values())
 
 
 def test_a_cached_scan_counts_once(site):
@@ -194,7 +196,7 @@ def test_positions_are_not_read(site):
     scans = traffic(moved(3))
     rows = scans.rows.copy()
     rows["east"], rows["north"] = rows["north"], 0
-    one, other = (watching(site, each).dossiers[key_of(3)] for each in (scans, replace(scans, rows=rows)))
+    one, other = (watching(site, each).statuses[key_of(3)] for each in (scans, replace(scans, rows=rows)))
     assert one.pattern.tobytes() == other.pattern.tobytes()
 
 
@@ -217,7 +219,7 @@ def test_one_user_cannot_teach_the_map_a_transmitter(site):
 def test_one_user_cannot_hide_a_move_from_three(site):
     scans, users = interleaved(*(traffic(moved(3), 150, seed=seed) for seed in (5, 6, 7)), traffic(WORLD, 1500))
     monitor = watching(site, scans, users=users)
-    assert [key for key, each in monitor.dossiers.items() if each.moves] == [key_of(3)]
+    assert [key for key, each in monitor.statuses.items() if each.moves] == [key_of(3)]
 
 
 def test_two_users_agree_on_a_move_and_its_new_pattern(site):
@@ -230,8 +232,8 @@ def test_when_most_disagree_there_is_an_alert_and_the_site_is_not_emptied(site):
     for number, spot in enumerate(WORLD.area.sample(8, np.random.default_rng(0))):
         scrambled = scrambled.moved(number, *spot)
     monitor = watching(site, traffic(scrambled, 1500))
-    assert monitor.vigil.alarm(monitor.dossiers.values())
-    assert sum(each.moves > 0 for each in monitor.dossiers.values()) <= 5
+    assert monitor.health.alarm(monitor.statuses.values())
+    assert sum(each.moves > 0 for each in monitor.statuses.values()) <= 5
 
 
 def test_state_is_bounded_and_the_map_does_not_drift(site):
@@ -241,7 +243,8 @@ def test_state_is_bounded_and_the_map_does_not_drift(site):
     monitor.observe(traffic(world, 6000, seed=11), NOW_US)
     assert error_m(site, test, monitor) < 1.05 * early_m
     assert kinds(monitor) == {key_of(3): ["moved", "learnt"]}
-    assert max(len(each.learnt) + len(each.evidence) for each in monitor.dossiers.values()) <= 2 * MOST_CELLS
+    assert max(len(each.squares) for each in monitor.statuses.values()) <= MOST_SQUARES
+    assert len(monitor.windows[Radio.WIFI].scans) <= MOST_SCANS
 
 
 def test_a_stranger_that_moves_in_its_first_week_is_mobile(site):

@@ -8,7 +8,7 @@ from radiofix.evaluation import simulator
 from radiofix.evaluation.metrics import measure
 from radiofix.evaluation.scenarios import without_gnss
 from radiofix.model.options import Options
-from radiofix.monitor.rounds import Monitor
+from radiofix.monitor.monitor import Monitor
 from radiofix.positioning.building import fit_site
 from radiofix.positioning.locator import Locator
 
@@ -39,7 +39,7 @@ def found(site, *batches):
     monitor = Monitor(site)
     for scans in batches:
         monitor.observe(scans, NOW_US)
-    return monitor, {key for key, each in monitor.dossiers.items() if each.moves}
+    return monitor, {key for key, each in monitor.statuses.items() if each.moves}
 
 
 def passing(world, seeds=(3, 4, 5)):
@@ -90,4 +90,4 @@ def test_a_bus_is_mobile(site):
     monitor = Monitor(site)
     for x_m in range(500, 4500, 400):
         monitor.observe(street(TOWN.moved(0, x_m, 5), x_m - 30, x_m + 30, x_m), NOW_US)
-    assert monitor.dossiers[key_of(0, TOWN)].state == "mobile"
+    assert monitor.statuses[key_of(0, TOWN)].state == "mobile"

@@ -15,7 +15,7 @@ from radiofix.model.options import Options
 from radiofix.model.scans import Scans
 from radiofix.model.schema import Position
 from radiofix.model.transmitters import Item
-from radiofix.monitor import rounds
+from radiofix.monitor import monitor
 from radiofix.service import Database
 from radiofix.service.locating import Maps
 from radiofix.service.logs import list_audit
@@ -26,7 +26,7 @@ from radiofix.service.monitoring.observing import observe, observe_files
 from radiofix.service.monitoring.operating import act, stock
 from radiofix.service.surveying import Upload, import_surveys, survey_batches, undo_import
 from radiofix.store import rows, sites
-from radiofix.store.monitor_tables import dossiers
+from radiofix.store.monitor_tables import statuses
 
 AP = WORLD.id_of(3)
 
@@ -84,7 +84,7 @@ def test_no_device_trace_or_fine_time_is_stored(office):
     scans = traffic(moved(3), 400)
     observe(office, "office", scans)
     with office.read() as connection:
-        stored = b"".join(row.body for row in rows.find(connection, dossiers))
+        stored = b"".join(row.body for row in rows.find(connection, statuses))
     for name in ("device", "trace", "time_us"):
         values = {int(each) for each in scans.rows[name] if name != "time_us" or each % 3_600_000_000}
         assert not any(each.to_bytes(8, order) in stored for each in values for order in ("little", "big"))
@@ -101,7 +101,7 @@ def test_the_operator_beats_a_monitor_that_was_at_work(office):
     act(office, "office", "trust", [AP])
     with office.write() as connection:
         ledger.save(connection, sites.get(connection, "office", lock=True))
-    assert (list(changed(office)), ledger.monitor.dossiers[key_of(3)].pinned) == ([WORLD.id_of(7)], True)
+    assert (list(changed(office)), ledger.monitor.statuses[key_of(3)].pinned) == ([WORLD.id_of(7)], True)
 
 
 def test_a_new_survey_shows_a_move_and_undoing_it_takes_that_back(office):
@@ -214,7 +214,7 @@ def test_no_action_shows_where_somebodys_phone_was(office, action):
 def test_an_archive_does_not_say_where_somebodys_phone_was(office, database_location, tmp_path):
     def squares(name):
         with office.read() as connection:
-            return len(Ledger(connection, sites.get(connection, name)).monitor.dossiers[key_of(10)].learnt)
+            return len(Ledger(connection, sites.get(connection, name)).monitor.statuses[key_of(10)].squares)
 
     world = with_another(0, x_m=30, y_m=12, pattern=7)
     observe(
@@ -251,7 +251,7 @@ def test_a_transmitter_whose_survey_was_undone_is_new_again(office):
 
 
 def test_only_so_many_strangers_stay_learnt(office, monkeypatch):
-    monkeypatch.setattr(rounds, "MOST_LEARNT", 1)
+    monkeypatch.setattr(monitor, "MOST_LEARNT", 1)
     world = with_another(0, x_m=30, y_m=5, pattern=7)
     two = replace(world, transmitters=world.transmitters[[*range(11), 10]]).moved(11, 8, 18)
     assert [kind for kind, _ in observe(office, "office", traffic(two))] == ["learnt"]
@@ -272,9 +272,10 @@ def test_scans_of_another_site_are_no_clean_bill_of_health(radiofix, tmp_path):
 def test_health_names_what_only_one_of_several_users_finds(office):
     maps, scans = Maps(office), traffic(moved(3))
     maps.refresh()
-    with amending(office, "office") as (_, monitor):
-        monitor.site = maps.locator("office").site
-        monitor.observe(scans, rows.now_us(), np.ones(len(scans), int))
+    with amending(office, "office") as (_, shared):
+        shared.site = maps.locator("office").site
+        shared.observe(traffic(WORLD, 12), rows.now_us(), np.zeros(12, int))
+        shared.observe(scans, rows.now_us(), np.ones(len(scans), int))
     assert (changed(office), health(office, "office").unconfirmed) == ({}, [AP])
     observe(office, "office", scans)
     assert health(office, "office").unconfirmed == []

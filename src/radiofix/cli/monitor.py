@@ -103,6 +103,9 @@ def health(context: typer.Context, site: SiteName, output: Format = "table", db:
         fitting = "no traffic yet" if found.fitting is None else f"{found.fitting:.0%}"
         states = ", ".join(f"{count:,} {state}" for state, count in found.states.items())
         print_table([["alert", found.alert or "none"], ["scans that fit", fitting], ["transmitters", states]])
+        if found.set_aside:
+            say()
+            say(f"Kept out of the map for a wrong position: {counted(found.set_aside, 'survey scan')}.")
         if found.unconfirmed:
             say()
             say(f"Too few users find these changed; `radiofix observe` can decide: {', '.join(found.unconfirmed)}")
@@ -152,6 +155,7 @@ def _add_list(name: str, about: str) -> None:
     ) -> None:
         import msgspec
 
+        from radiofix.model.validation import convert
         from radiofix.service.monitoring.lists import lists_of, set_lists
 
         lists = msgspec.structs.asdict(lists_of(open_database(context), site))
@@ -160,11 +164,8 @@ def _add_list(name: str, about: str) -> None:
         if patterns or remove:
             kept = [each for each in lists[name] if not remove or (patterns and each not in patterns)]
             lists[name] = kept if remove else list(dict.fromkeys([*kept, *(patterns or ())]))
-            try:
-                with _audited(context, site, "lists") as transaction:
-                    left_out = set_lists(transaction, site, msgspec.convert(lists, Lists))
-            except msgspec.ValidationError as error:
-                raise InputError(f"bad pattern: {error}") from None
+            with _audited(context, site, "lists") as transaction:
+                left_out = set_lists(transaction, site, convert(lists, Lists))
             warn(f"The lists leave out {counted(left_out, 'transmitter')}.")
         for pattern in lists[name]:
             say(pattern)

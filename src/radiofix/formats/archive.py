@@ -18,8 +18,6 @@ from radiofix.formats.intake import Intake
 from radiofix.formats.jsonl import JsonScans
 from radiofix.formats.options import ReadOptions
 from radiofix.formats.writer import write_stream
-from radiofix.integrity.cells import CELL
-from radiofix.integrity.dossier import Dossier
 from radiofix.model.arrays import Array
 from radiofix.model.errors import InputError
 from radiofix.model.frames import ControlPoint
@@ -28,10 +26,13 @@ from radiofix.model.plans import Outline, PlanSettings
 from radiofix.model.scans import Scans
 from radiofix.model.towers import NO_TOWERS, TOWER
 from radiofix.model.transmitters import Change
-from radiofix.monitor.vigil import Vigil
+from radiofix.monitor.health import SiteHealth
+from radiofix.monitor.status import Status
+from radiofix.monitor.version1 import health_from, status_from
+from radiofix.radiomap.squares import SQUARE
 
-# Rises when an older radiofix would lose or misread something, as with any change to TOWER or CELL.
-VERSION = 1
+# Rises when an older radiofix would lose or misread something, as with any change to TOWER or SQUARE.
+VERSION = 2
 _SURVEY, _STATES = "survey.jsonl", "transmitters.msgpack"
 
 Count = Annotated[int, Meta(ge=0, lt=2**31)]
@@ -81,8 +82,14 @@ class ChangeEntry(Struct, frozen=True):
 
 
 class States(Struct, frozen=True):
-    vigil: Vigil
-    dossiers: list[Dossier]
+    health: SiteHealth
+    statuses: list[Status]
+    changes: list[ChangeEntry]
+
+
+class _FirstStates(Struct):
+    vigil: dict[str, Any]
+    dossiers: list[dict[str, Any]]
     changes: list[ChangeEntry]
 
 
@@ -105,7 +112,7 @@ def write_archive(contents: Contents, stream: IO[bytes]) -> int:
     """Returns the number of survey scans."""
     with zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED, compresslevel=3) as file:
         file.writestr(ARCHIVE_MANIFEST, msgspec.json.encode(contents.manifest))
-        file.writestr(_STATES, msgspec.msgpack.encode(contents.states, enc_hook=lambda cells: cells.tobytes()))
+        file.writestr(_STATES, msgspec.msgpack.encode(contents.states, enc_hook=lambda squares: squares.tobytes()))
         for number, towers in enumerate(contents.towers):
             if len(towers):
                 file.writestr(f"towers/{number}.bin", towers.tobytes())
@@ -187,9 +194,19 @@ class Archive:
 
     def states(self) -> States:
         with self._reading(_STATES) as stream:
-            states = msgspec.msgpack.decode(stream.read(), type=States, dec_hook=_cells)
-            msgspec.convert([each.key for each in states.dossiers], list[Key])
-            msgspec.convert([each.predecessor for each in states.dossiers if each.predecessor], list[Key])
+            data = stream.read()
+            if self.manifest.version == 1:
+                old = msgspec.msgpack.decode(data, type=_FirstStates)
+                data = msgspec.msgpack.encode(
+                    {
+                        "health": health_from(old.vigil),
+                        "statuses": list(map(status_from, old.dossiers)),
+                        "changes": old.changes,
+                    }
+                )
+            states = msgspec.msgpack.decode(data, type=States, dec_hook=_squares)
+            msgspec.convert([each.key for each in states.statuses], list[Key])
+            msgspec.convert([each.predecessor for each in states.statuses if each.predecessor], list[Key])
             if any((each.shown_by or 0) >= max(len(self.manifest.imports), 1) for each in states.changes):
                 raise ValueError("a change names an import that is not there")
             return states
@@ -213,15 +230,15 @@ class Archive:
             raise self._damaged(name, "it is missing")
         try:
             yield self._parts.open(name)
-        except (ValueError, TypeError, RecursionError) as error:
+        except (ValueError, TypeError, KeyError, RecursionError) as error:
             raise self._damaged(name, error) from None
 
     def _damaged(self, name: str, cause: object) -> InputError:
         return InputError(f"{self._prefix}damaged site archive: {name}: {cause}")
 
 
-def _cells(_: type, data: Any) -> Array:
-    cells = np.frombuffer(data, CELL)
-    if not np.isfinite(cells["east"] + cells["north"]).all():
-        raise ValueError("a cell has no position")
-    return cells
+def _squares(_: type, data: Any) -> Array:
+    squares = np.frombuffer(data, SQUARE)
+    if not np.isfinite(squares["east"] + squares["north"]).all():
+        raise ValueError("a square has no position")
+    return squares

@@ -20,7 +20,7 @@ class Transmitter(Struct, frozen=True):
     group: str | None = None
     ssid: str | None = None
     pinned: Annotated[bool, Meta(description="The operator trusts it, and the monitor leaves it alone.")] = False
-    evidence: Annotated[float, Meta(description="Against its pattern: suspect above 3, changed above 5.")] = 0.0
+    evidence: Annotated[float, Meta(description="Against its pattern: suspect above 3, changed above 4.")] = 0.0
     squares: Annotated[int, Meta(description="Of the site's grid, that the evidence comes from.")] = 0
     offset_db: Annotated[float, Meta(description="Its change of power, which is corrected.")] = 0.0
     pattern: Annotated[
@@ -45,7 +45,7 @@ class Transmitter(Struct, frozen=True):
 
     @property
     def changed(self) -> bool:
-        return (self.state, self.pattern, self.offset_db) != ("trusted", "surveyed", 0)
+        return self.state not in ("trusted", "new") or (self.pattern, self.offset_db) != ("surveyed", 0)
 
 
 class Change(Struct, frozen=True):
@@ -74,6 +74,7 @@ class Health(Struct, frozen=True):
     states: dict[str, int]
     survey_again: list[Area]
     unconfirmed: Annotated[list[str], Meta(description="Ids that seem changed, but to too few users to act on.")]
+    set_aside: Annotated[int, Meta(description="Survey scans that are kept out of the map for a wrong position.")]
 
 
 class Lists(Record, frozen=True, omit_defaults=False):

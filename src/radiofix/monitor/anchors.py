@@ -1,92 +1,137 @@
-"""Outdoors, GNSS and cells say roughly where a scan was, whatever its routers claim."""
+"""Outdoors, GNSS and cells say roughly where a scan was, whatever its routers claim.
 
-from collections.abc import Iterator, Mapping
+A router that is heard far beyond its range has moved, or the fix is wrong, or the list of routers is a cached one.
+A fix that other routers or cells bear out is right. Any other may be wrong for a whole day.
+"""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from radiofix.integrity.cells import BY_ANCHOR, CELL, NO_CELLS, Ground, named
-from radiofix.integrity.evidence import source_of
-from radiofix.integrity.homes import homes_in
-from radiofix.integrity.witness import Testimony
-from radiofix.model.arrays import Array, owners_of
+from radiofix.model.arrays import Array, group_by, owners_of
 from radiofix.model.frames import separations_m
 from radiofix.model.ids import Radio
 from radiofix.model.options import DEFAULTS
 from radiofix.model.scans import Frame, Scans
-from radiofix.monitor.testimony import Sitting
+from radiofix.monitor.lattice import lattice_of
+from radiofix.monitor.status import Status
+from radiofix.monitor.window import contents_of
 from radiofix.positioning.gnss import GnssModule
 from radiofix.positioning.radio import RadioModule
 from radiofix.radiomap.site_map import SiteMap
+from radiofix.radiomap.squares import NO_SQUARES, SQUARE, squares_at
 
-ANCHOR = np.dtype([("lat", "f8"), ("lon", "f8"), ("slack_m", "f8")])
-_GNSS_RADIUS_M = 150.0
-# How wrong an anchor may be beyond its radius. A receiver in a tunnel repeats where it went in, so
-# GNSS counts nearby only where cells bear it out.
-_CONFIRMED_SLACK_M = 300.0
-_LONE_SLACK_M = 1500.0
+SLACK_M = 300.0  # beyond a router's surveyed range and the anchor's own radius. A worse fix is no anchor
+COPY_M = 50.0  # two fixes of a device that stands still are closer than this
+ANCHOR = np.dtype([("lat", "f8"), ("lon", "f8"), ("radius_m", "f8"), ("confirmed", "?")])
+
+
+class Sightings(NamedTuple):
+    """What the anchors say of one radio's readings. Those of unknown transmitters are neither near nor far."""
+
+    near: Array  # [reading]
+    far: Array  # [reading]
+    homes: Array  # [reading] a square where its transmitter should be
+    tiles: Array  # [reading] the tile that knows its transmitter best
+    confirmed: Array  # [scan] cells or other routers bear out its anchor
+
+
+def with_positions_as_gnss(survey: Scans) -> Scans:
+    """A survey on the globe, as the traffic of a device that had those fixes."""
+    rows = survey.rows.copy()
+    placed = rows["frame"] == Frame.WGS84
+    rows["gnss_lat"][placed], rows["gnss_lon"][placed] = rows["north"][placed], rows["east"][placed]
+    rows["gnss_accuracy_m"][placed] = np.nan_to_num(rows["gnss_accuracy_m"][placed], nan=10.0)
+    rows["gnss_age_s"][placed] = 0
+    return replace(survey, rows=rows)
 
 
 def anchors_of(site: SiteMap, scans: Scans) -> Array:
     """NaN where there is none, or the two disagree."""
     anchors = np.full(len(scans), np.nan, ANCHOR)
+    anchors["confirmed"] = False
     if site.frame != Frame.WGS84 and site.georeference is None:
         return anchors
-    gnss = GnssModule().locate(scans, DEFAULTS)
-    if gnss is not None:
-        usable = gnss.ok & (gnss.rows["radius_m"] <= _GNSS_RADIUS_M)
-        anchors["lat"][usable], anchors["lon"][usable] = gnss.rows["lat"][usable], gnss.rows["lon"][usable]
-        anchors["slack_m"][usable] = _LONE_SLACK_M
+    if (gnss := GnssModule().locate(scans, DEFAULTS)) is not None:
+        usable = gnss.ok & (gnss.rows["radius_m"] <= SLACK_M)
+        for name in ("lat", "lon", "radius_m"):
+            anchors[name][usable] = gnss.rows[name][usable]
     if site.frame == Frame.WGS84 and Radio.CELL in site.layers:
-        cell = RadioModule(Radio.CELL, site.layers[Radio.CELL]).locate(scans, DEFAULTS).rows
-        apart_m = separations_m(anchors["lat"], anchors["lon"], cell["lat"].copy(), cell["lon"].copy())
-        alone = np.isnan(anchors["lat"]) & (cell["confident"] != 0)
-        anchors["slack_m"][apart_m <= cell["radius_m"] + _GNSS_RADIUS_M] = _CONFIRMED_SLACK_M
-        anchors[apart_m > 3 * cell["radius_m"] + _LONE_SLACK_M] = np.nan
-        anchors["lat"][alone], anchors["lon"][alone] = cell["lat"][alone], cell["lon"][alone]
-        anchors["slack_m"][alone] = 3 * cell["radius_m"][alone] + _LONE_SLACK_M
+        cells = RadioModule(Radio.CELL, site.layers[Radio.CELL]).locate(scans, DEFAULTS).rows
+        apart_m = separations_m(*(each[name].copy() for each in (anchors, cells) for name in ("lat", "lon")))
+        vague_m = 3 * cells["radius_m"] + 5 * SLACK_M  # cells are heard far beyond any survey
+        alone = np.isnan(anchors["lat"]) & (cells["confident"] != 0)
+        anchors["confirmed"] = alone | (apart_m <= cells["radius_m"] + SLACK_M)
+        anchors["lat"][apart_m > vague_m] = np.nan
+        for name, values in (("lat", cells["lat"]), ("lon", cells["lon"]), ("radius_m", vague_m)):
+            anchors[name][alone] = values[alone]
     return anchors
 
 
-def far_from_home(
-    site: SiteMap, radio: Radio, scans: Scans, anchors: Array, patterns: Mapping[int, Array]
-) -> Iterator[tuple[Array, Sitting]]:
-    """The readings that cannot have come from where their transmitter is mapped, and what they say of it."""
-    layer, owners = site.layers[radio], owners_of(scans.offsets)
+def sightings_of(
+    site: SiteMap, radio: Radio, scans: Scans, anchors: Array, statuses: Mapping[int, Status]
+) -> Sightings:
+    """`scans` hold only fresh readings of this radio."""
+    layer, owners, count = site.layers[radio], owners_of(scans.offsets), len(scans.readings)
     index, keys = layer.index, scans.readings["key"]
-    anchored = np.flatnonzero(~np.isnan(anchors["lat"][owners]) & np.isin(keys, index.keys))
-    # A transmitter that several tiles hold is at home in any of them.
+    found = Sightings(
+        np.zeros(count, bool),
+        np.zeros(count, bool),
+        np.zeros(count, SQUARE),
+        np.full(count, -1),
+        anchors["confirmed"].copy(),
+    )
+    anchored = np.flatnonzero(~np.isnan(anchors["lat"][owners]))
     firsts, ends = (index.keys.searchsorted(keys[anchored], side) for side in ("left", "right"))
-    at_home = np.zeros(len(anchored), bool)
-    for step in range(int((ends - firsts).max(initial=0))):
-        tiles = np.where(firsts + step < ends, index.owners[np.minimum(firsts + step, ends - 1)], -1)
-        for number in set(tiles.tolist()) - {-1}:
-            tile, which = layer.tiles[number](), np.flatnonzero(tiles == number)
-            homes, numbers = homes_in(tile), tile.survey.keys.searchsorted(keys[anchored[which]])
-            at_home[which] |= _within(
-                site, homes.cells[numbers], homes.reach_m[numbers], anchors[owners[anchored[which]]]
-            )
-    for key in patterns.keys() & set(keys[anchored].tolist()):
-        which = np.flatnonzero(keys[anchored] == key)
-        home, reach_m = source_of(patterns[key], site.frame == Frame.WGS84)
-        at_home[which] = _within(site, home.repeat(len(which)), reach_m, anchors[owners[anchored[which]]])
+    anchored, firsts, ends = (each[ends > firsts] for each in (anchored, firsts, ends))
+    # Its home is where most of its survey lies, whatever a few reports from elsewhere have added.
+    main = firsts
+    for step in range(1, int((ends - firsts).max(initial=0))):
+        other = np.minimum(firsts + step, ends - 1)
+        main = np.where(index.shares[other] > index.shares[main], other, main)
+    found.tiles[anchored], reach_m = index.owners[main], np.zeros(count)
+    for number in set(found.tiles[anchored].tolist()):
+        tile, own = layer.tiles[number](), found.tiles == number
+        homes, numbers = lattice_of(tile).homes, tile.survey.keys.searchsorted(keys[own])
+        found.homes[own], reach_m[own] = squares_at(tile, homes.spots[numbers]), homes.reach_m[numbers]
+        found.tiles[own] = np.where((homes.loudest[numbers] >= 0) & (found.homes["room"][own] == 0), number, -1)
 
-    far, tiles = anchored[~at_home], index.owners[firsts[~at_home]]
-    for number in sorted(set(tiles.tolist())):
-        tile, readings = layer.tiles[number](), far[tiles == number]
-        where, cells = anchors[owners[readings]], np.zeros(len(readings), CELL)
-        cells["east"], cells["north"] = where["lon"], where["lat"]
-        if site.georeference:
-            cells["east"], cells["north"] = np.nan_to_num(site.georeference.plane.to_local(where["lat"], where["lon"]))
-        cells["scans"], cells["rate"], cells["away"] = 1, 1, BY_ANCHOR
-        cells["rssi_dbm"], cells["expected_dbm"] = scans.readings["rssi_dbm"][readings], tile.field.quiet_dbm
-        testimony = Testimony(keys[readings], owners[readings], named(cells, Ground.of(tile)))
-        yield readings, Sitting(tile, testimony, np.empty(0, int), NO_CELLS, 0, 0)
+    known = found.tiles >= 0
+    found.near[known] = _within(site, found.homes[known], reach_m[known], anchors[owners[known]])
+    for key in set(keys[known & ~found.near].tolist()) & statuses.keys():
+        own, status = np.flatnonzero((keys == key) & known & ~found.near), statuses[key]
+        known[own] = not status.settled
+        if len(now := status.now if status.changed else NO_SQUARES):
+            found.homes[own] = now[0]
+            found.near[own] = _within(site, found.homes[own], reach_m[own], anchors[owners[own]])
+    found.far[:] = known & ~found.near
+    found.confirmed[owners[found.near]] = True
+    return found
 
 
-def _within(site: SiteMap, homes: Array, reach_m: Array | float, anchors: Array) -> Array:
+def misplaced(site: SiteMap, radio: Radio, scans: Scans, statuses: Mapping[int, Status]) -> Array:
+    """Which scans of a new survey mostly hear what stands far from their position, and nothing that stands there."""
+    sightings = sightings_of(site, radio, scans, anchors_of(site, with_positions_as_gnss(scans)), statuses)
+    far = np.bincount(owners_of(scans.offsets), sightings.far, len(scans))
+    wrong: Array = (2 * far > np.diff(scans.offsets)) & ~sightings.confirmed
+    return wrong
+
+
+def cached_copies(survey: Scans) -> Array:
+    """Which scans on the globe repeat an earlier one to the decibel, far from where that was taken."""
+    firsts, copies = group_by(contents_of(survey))
+    rows, originals = survey.rows, survey.rows[firsts[copies]]
+    apart_m = separations_m(*(each[axis].copy() for each in (rows, originals) for axis in ("north", "east")))
+    copied: Array = (apart_m > COPY_M) & (np.diff(survey.offsets) >= 3)  # fewer levels are often equal by chance
+    return copied
+
+
+def _within(site: SiteMap, homes: Array, reach_m: Array, anchors: Array) -> Array:
     lat, lon = homes["north"].copy(), homes["east"].copy()
     if site.georeference:
         lat, lon = site.georeference.plane.to_wgs84(homes["east"], homes["north"])
     apart_m = separations_m(lat, lon, anchors["lat"].copy(), anchors["lon"].copy())
-    near: Array = (apart_m <= reach_m + anchors["slack_m"]) | (homes["room"] != 0)
+    near: Array = apart_m <= reach_m + anchors["radius_m"] + SLACK_M
     return near

@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from radiofix.integrity.corrections import NO_CORRECTIONS, Corrections
 from radiofix.model.arrays import Array
 from radiofix.model.errors import PluginError
 from radiofix.model.fixes import FIX, Fixes, Verdict
@@ -26,6 +25,7 @@ from radiofix.positioning.refusals import with_cause
 from radiofix.positioning.towers import TowerModule
 from radiofix.positioning.tracking import Sites, follow
 from radiofix.radiomap.bursts import pool_bursts
+from radiofix.radiomap.corrections import NO_CORRECTIONS, Corrections
 from radiofix.radiomap.site_map import SiteMap
 
 

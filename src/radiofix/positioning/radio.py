@@ -8,7 +8,6 @@ from radiofix.estimators.calibration import allowance, radius_m
 from radiofix.estimators.doubt import PER_ALLOWANCE, REFUSAL
 from radiofix.estimators.estimate import NEAREST, REDUCTIONS, Estimator
 from radiofix.estimators.fitting import estimator_for
-from radiofix.integrity.corrections import NO_CORRECTIONS, Corrections, rerouted, routers_in, view_of
 from radiofix.integrity.outliers import estimate_robustly
 from radiofix.integrity.vote import vote
 from radiofix.model.arrays import Array, owners_of
@@ -21,6 +20,7 @@ from radiofix.model.scans import Frame, Scans
 from radiofix.model.schema import Neighbour
 from radiofix.positioning.queries import NO_TILE, route, select
 from radiofix.positioning.quorum import short_of_routers
+from radiofix.radiomap.corrections import NO_CORRECTIONS, Corrections, rerouted, routers_in, view_of
 from radiofix.radiomap.freshness import fresh_readings
 from radiofix.radiomap.site_map import Layer
 from radiofix.radiomap.tile import Tile

@@ -8,20 +8,21 @@ import msgspec
 from sqlalchemy import Connection
 
 from radiofix.formats import archive as files
-from radiofix.integrity.cells import NO_CELLS
-from radiofix.integrity.dossier import Dossier
 from radiofix.model.errors import ConflictError
 from radiofix.model.frames import Georeference
 from radiofix.model.plans import PlanSettings
 from radiofix.model.records import time_us_of
 from radiofix.model.scans import Frame
 from radiofix.model.transmitters import Change
+from radiofix.monitor.status import Status
+from radiofix.monitor.voices import Senders
+from radiofix.radiomap.squares import NO_SQUARES
 from radiofix.service import Database, Progress, no_progress
 from radiofix.service.rebuilding import rebuild
 from radiofix.service.sites import check_name
 from radiofix.service.spooling import Spool
 from radiofix.service.surveying import list_imports
-from radiofix.store import dossiers, histories, places, rows, sites, surveys, test_walks, towers, web_tables
+from radiofix.store import histories, places, rows, sites, statuses, surveys, test_walks, towers, web_tables
 from radiofix.store.database import OpenTransaction, Transactions
 from radiofix.store.monitor_tables import transmitter_changes
 from radiofix.store.surveys import Import
@@ -61,8 +62,10 @@ def _states(connection: Connection, site_id: int, records: Sequence[Import]) -> 
     """Without the numbers of this installation's users, who said what."""
     numbers = {record.id: number for number, record in enumerate(records)}
     return files.States(
-        msgspec.structs.replace(dossiers.vigil_of(connection, site_id)[0], user=None, reviewed_import=0),
-        [_impersonal(each) for each in dossiers.since(connection, site_id).values()],
+        msgspec.structs.replace(
+            statuses.health_of(connection, site_id)[0], senders=Senders(), reviewed_import=0, screened_scan=0
+        ),
+        [_impersonal(each) for each in statuses.since(connection, site_id).values()],
         [
             files.ChangeEntry(row.key, numbers.get(row.import_id), msgspec.json.decode(row.body, type=Change))
             for row in rows.find(connection, transmitter_changes, site_id=site_id)
@@ -70,10 +73,10 @@ def _states(connection: Connection, site_id: int, records: Sequence[Import]) -> 
     )
 
 
-def _impersonal(dossier: Dossier) -> Dossier:
+def _impersonal(status: Status) -> Status:
     """What has not proved to stand still may be somebody's phone, and its squares their way through the site."""
-    learnt = dossier.learnt if len(dossier.now) else NO_CELLS
-    return msgspec.structs.replace(dossier, accusers={}, shifters={}, backers={}, learnt=learnt)
+    squares = status.squares if status.surveyed or len(status.pattern) else NO_SQUARES
+    return msgspec.structs.replace(status, votes={}, squares=squares)
 
 
 def is_vacant(database: Transactions, name: str) -> bool:
@@ -83,7 +86,7 @@ def is_vacant(database: Transactions, name: str) -> bool:
         return site is None or not (
             surveys.imports_of(connection, site.id)
             or site.control_points
-            or dossiers.keys_of(connection, site.id)
+            or statuses.keys_of(connection, site.id)
             or sites.has_plans(connection, site)
             or places.drawn(connection, site.id).outlines
         )
@@ -124,9 +127,13 @@ def restore_site(
 
 
 def _restore_states(connection: Connection, site: sites.Site, states: files.States, import_ids: list[int]) -> None:
-    vigil = msgspec.structs.replace(states.vigil, reviewed_import=max(import_ids, default=0))
-    version = dossiers.vigil_of(connection, site.id)[1] + 1
-    dossiers.save(connection, site, vigil, version, {each.key: each for each in states.dossiers}, ())
+    health = msgspec.structs.replace(
+        states.health,
+        reviewed_import=max(import_ids, default=0),
+        screened_scan=surveys.newest_scan(connection, site.id),
+    )
+    version = statuses.health_of(connection, site.id)[1] + 1
+    statuses.save(connection, site, health, version, {each.key: each for each in states.statuses}, ())
     ids: dict[int | None, int] = dict(enumerate(import_ids))
     changes = [
         {

@@ -9,15 +9,16 @@ from sqlalchemy import Connection
 
 from radiofix.evaluation.calibration import Calibration
 from radiofix.evaluation.evidence import Evidence, History, KeptWalk, in_frame, of_later_survey, of_test_walks
-from radiofix.integrity.corrections import Corrections, corrections_of
 from radiofix.model.frames import Georeference
 from radiofix.model.ids import Radio
 from radiofix.model.records import time_us_of
+from radiofix.monitor.status import corrections_of
 from radiofix.positioning.calibrated import Factors
+from radiofix.radiomap.corrections import Corrections
 from radiofix.radiomap.site_map import SiteMap
 from radiofix.radiomap.tile import MAP_FORMAT, Tile
 from radiofix.radiomap.tiling import cells_of, plan_tiles
-from radiofix.store import calibrations, dossiers, maps, places, sites, surveys, test_walks
+from radiofix.store import calibrations, maps, places, sites, statuses, surveys, test_walks
 from radiofix.store.database import Transactions
 
 # Contributions change a map all day long. They bring a new calibration only when it has grown by this factor.
@@ -37,7 +38,7 @@ def recalibrated(database: Transactions, site: sites.Site, signatures: Sequence[
         if not walks and len(imports) < 2:
             return calibrations.Stored(inputs, {})
         entries = maps.entries(connection, site.id, signatures)
-        corrections = corrections_of(dossiers.rules(connection, site.id))
+        corrections = corrections_of(statuses.rules(connection, site.id))
 
     def tile(signature: str) -> Tile:
         with database.read() as connection:

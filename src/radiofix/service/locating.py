@@ -9,7 +9,6 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from cachetools import LRUCache
 
-from radiofix.integrity.corrections import Corrections, corrections_of
 from radiofix.model.arrays import Array
 from radiofix.model.errors import NotFoundError
 from radiofix.model.fixes import Fixes
@@ -18,10 +17,12 @@ from radiofix.model.ids import NO_TEXT, Radio
 from radiofix.model.options import DEFAULTS, Options
 from radiofix.model.scans import Scans
 from radiofix.model.schema import Fix
+from radiofix.monitor.status import corrections_of
 from radiofix.plugins import installed_modules
 from radiofix.positioning.atlas import Atlas, Provenance
 from radiofix.positioning.locator import Locator, queries_of
 from radiofix.positioning.tracking import Sites, resume
+from radiofix.radiomap.corrections import Corrections
 from radiofix.radiomap.place_map import SURVEY_POINT, PlaceMap
 from radiofix.radiomap.site_map import SiteMap
 from radiofix.radiomap.tile import Tile
@@ -29,7 +30,7 @@ from radiofix.service import Progress, no_progress
 from radiofix.service.calibration import stored_factors
 from radiofix.service.rebuilding import rebuild
 from radiofix.service.tile_files import TileFiles
-from radiofix.store import dossiers, maps, places, sites, surveys, towers
+from radiofix.store import maps, places, sites, statuses, surveys, towers
 from radiofix.store.database import Transactions
 from radiofix.store.maps import TileReplacedError as TileReplacedError
 
@@ -169,7 +170,7 @@ class Maps:
             if before and before.site.rules_version == site.rules_version:
                 corrections = before.corrections
             else:
-                corrections = corrections_of(dossiers.rules(connection, site.id))
+                corrections = corrections_of(statuses.rules(connection, site.id))
         georeference = Georeference(site.control_points) if site.control_points else None
         site_map = SiteMap(site.name, site.frame, layers, georeference, located, place_map)
         factors = stored_factors(self._database, site, site_map, corrections, self._held_out)

@@ -23,13 +23,15 @@ from radiofix.store.maps import TileEntry, Tuned
 RETUNE_FACTOR = 1.25
 
 
-def rebuild(database: Transactions, name: str, progress: Progress = no_progress) -> None:
+def rebuild(
+    database: Transactions, name: str, progress: Progress = no_progress, up_to: sites.Snapshot | None = None
+) -> None:
     """Holds the write lock only briefly, and is safe beside other writers and other rebuilds."""
-    while not _attempt(database, name, progress):
+    while not _attempt(database, name, progress, up_to):
         pass
 
 
-def _attempt(database: Transactions, name: str, progress: Progress) -> bool:
+def _attempt(database: Transactions, name: str, progress: Progress, up_to: sites.Snapshot | None) -> bool:
     """False if another rebuild removed a tile that this one meant to keep."""
     with database.read() as connection:
         site = sites.find(connection, name)
@@ -38,7 +40,9 @@ def _attempt(database: Transactions, name: str, progress: Progress) -> bool:
         if site.map_format > MAP_FORMAT:
             raise StoreError(f"the map of {name} was built by a newer radiofix; upgrade this one")
         tuned = maps.tunings_of(connection, site.id) if site.map_format == MAP_FORMAT else {}
-        census, drawn = surveys.census(connection, site.id), places.drawn(connection, site.id)
+        up_to = up_to or sites.Snapshot(site.survey_version, surveys.newest_scan(connection, site.id))
+        site = site._replace(survey_version=up_to.survey_version)
+        census, drawn = surveys.census(connection, site.id, up_to.newest_scan), places.drawn(connection, site.id)
         build = _Build(database, site, census, drawn, maps.signatures(connection, site.id), tuned)
     build.run(progress)
     try:

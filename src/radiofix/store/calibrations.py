@@ -14,6 +14,7 @@ from radiofix.model.ids import Radio
 from radiofix.store import rows, surveys
 from radiofix.store.database import chunks
 from radiofix.store.monitor_tables import superseded
+from radiofix.store.replacements import HELD_BACK
 from radiofix.store.tables import calibrations, holdings, imports, scans
 
 
@@ -44,7 +45,7 @@ def history(connection: Connection, site_id: int, cells: Sequence[int]) -> Histo
         for part in chunks(cells)
         for scan_id, import_id in connection.execute(query.where(scans.c.cell.in_(part)))
     }
-    replaces = sa.exists().where(superseded.c.import_id == imports.c.id)
+    replaces = sa.exists().where(superseded.c.import_id == imports.c.id, ~HELD_BACK)
     listed = sa.select(imports.c.id, imports.c.time_us, replaces, imports.c.source == surveys.CONTRIBUTIONS)
     found = connection.execute(listed.where(imports.c.site_id == site_id).order_by(imports.c.id))
     origins = np.array([tuple(row) for row in found], ORIGIN)

@@ -4,17 +4,17 @@ from sqlalchemy import BigInteger, Column, ForeignKey, Index, Integer, LargeBina
 
 from radiofix.store.tables import Id, metadata, of_site
 
-# `version` rises with every write to a site's dossiers.
-vigils = Table(
-    "vigils",
+# `version` rises with every write to a site's statuses.
+site_health = Table(
+    "site_health",
     metadata,
     of_site(primary_key=True),
     Column("version", BigInteger, nullable=False),
     Column("body", LargeBinary, nullable=False),
 )
 
-dossiers = Table(
-    "dossiers",
+statuses = Table(
+    "statuses",
     metadata,
     of_site(primary_key=True),
     Column("key", BigInteger, primary_key=True),

@@ -8,9 +8,16 @@ from sqlalchemy import Connection
 
 from radiofix.model.scans import ROW
 from radiofix.store import rows
-from radiofix.store.database import chunks
+from radiofix.store.database import chunks, insert_new
 from radiofix.store.monitor_tables import superseded
-from radiofix.store.tables import holdings, scans
+from radiofix.store.tables import holdings, imports, scans
+
+# A scan that its own import sets aside was not replaced: its position is wrong.
+HELD_BACK = (
+    sa.exists()
+    .correlate(superseded)
+    .where(holdings.c.import_id == superseded.c.import_id, holdings.c.scan_id == superseded.c.scan_id)
+)
 
 
 def others(connection: Connection, site_id: int, import_ids: Sequence[int]) -> tuple[list[int], np.ndarray]:
@@ -34,6 +41,27 @@ def set_aside(connection: Connection, import_id: int, radios: dict[int, int]) ->
     values = [{"import_id": import_id, "scan_id": scan_id, "radios": bits} for scan_id, bits in radios.items()]
     rows.add_all(connection, superseded, values)
     _mark(connection, list(radios))
+
+
+def hold_back(connection: Connection, radios: dict[int, int]) -> None:
+    """Set scans aside in the name of the import that brought them."""
+    for part in chunks(list(radios)):
+        query = sa.select(holdings.c.scan_id, sa.func.min(holdings.c.import_id)).where(holdings.c.scan_id.in_(part))
+        held = connection.execute(query.group_by(holdings.c.scan_id)).all()
+        values = [{"import_id": import_id, "scan_id": id_, "radios": radios[id_]} for id_, import_id in held]
+        insert_new(connection, superseded, values)
+        _mark(connection, part)
+
+
+def held_back(connection: Connection, site_id: int) -> int:
+    query = (
+        sa.select(sa.func.count()).select_from(superseded).join(imports).where(imports.c.site_id == site_id, HELD_BACK)
+    )
+    return connection.scalar(query) or 0
+
+
+def replaces_any(connection: Connection, import_id: int) -> bool:
+    return rows.any_match(connection, superseded, sa.and_(~HELD_BACK, superseded.c.import_id == import_id))
 
 
 def restore(connection: Connection, import_id: int) -> int:

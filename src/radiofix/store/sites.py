@@ -44,6 +44,13 @@ def all_sites(connection: Connection) -> list[Site]:
     return sorted(map(_site, connection.execute(sa.select(sites))), key=lambda site: site.name)
 
 
+class Snapshot(NamedTuple):
+    """A site's survey as it was at one moment."""
+
+    survey_version: int
+    newest_scan: int
+
+
 def find(connection: Connection, name: str, *, lock: bool = False) -> Site | None:
     """With `lock`, other writers to this site wait until the transaction ends."""
     if not name.isprintable():

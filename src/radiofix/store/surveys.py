@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -143,10 +144,11 @@ def imports_of(connection: Connection, site_id: int) -> list[Import]:
     return [_import(*row) for row in connection.execute(query)]
 
 
-def census(connection: Connection, site_id: int) -> Array:
+def census(connection: Connection, site_id: int, newest_scan: int = 2**62) -> Array:
     """Sorted by cell."""
     groups = scans.c.cell, scans.c.scanned
-    query = sa.select(*groups, sa.func.count(), sa.func.max(scans.c.id)).where(scans.c.site_id == site_id)
+    query = sa.select(*groups, sa.func.count(), sa.func.max(scans.c.id))
+    query = query.where(scans.c.site_id == site_id, scans.c.id <= newest_scan)
     return np.array([tuple(row) for row in connection.execute(query.group_by(*groups).order_by(*groups))], CENSUS)
 
 
@@ -211,6 +213,28 @@ def _with_labels(connection: Connection, site_id: int, packed: Sequence[bytes], 
     keys = np.unique(np.concatenate([found.rows[name] for name in ("building", "floor", "place")]))
     labels.update(texts_of(connection, site_id, keys.tolist()))
     return found
+
+
+def newest_scan(connection: Connection, site_id: int) -> int:
+    return connection.scalar(_by_id(scans.c.id, site_id).order_by(scans.c.id.desc()).limit(1)) or 0
+
+
+def scans_between(connection: Connection, site_id: int, after: int, last: int, most: int) -> tuple[list[int], Scans]:
+    """The oldest with ids after `after` and up to `last`, with no texts."""
+    query = _by_id(scans.c.id, site_id).add_columns(scans.c.packed).where(scans.c.id > after, scans.c.id <= last)
+    found = connection.execute(query.order_by(scans.c.id).limit(most)).all()
+    return [row.id for row in found], _unpack([row.packed for row in found], {})
+
+
+def scans_up_to(connection: Connection, site_id: int, last: int, most: int) -> Scans:
+    """The newest with ids up to `last`, oldest first and with no texts."""
+    query = _by_id(scans.c.packed, site_id).where(scans.c.id <= last).order_by(scans.c.id.desc()).limit(most)
+    return _unpack(connection.scalars(query).all()[::-1], {})
+
+
+def _by_id(column: sa.Column[Any], site_id: int) -> sa.Select[Any]:
+    """The sum keeps a planner on the primary key, and from sorting all of a city's scans to find the last few."""
+    return sa.select(column).where(scans.c.site_id + 0 == site_id)
 
 
 def of_import(connection: Connection, import_id: int, most: int) -> Scans:

@@ -26,6 +26,7 @@ from radiofix.server.calls import (
 )
 from radiofix.service import site_access
 from radiofix.service.serving.contributing import MAX_UPLOAD_SCANS, contribute_bytes, require_to_contribute
+from radiofix.service.serving.locating import observe
 from radiofix.service.surveying import Import, list_imports
 
 _JSON_LINES = ("application/x-ndjson", "application/jsonl")
@@ -58,8 +59,11 @@ async def upload(
     body = await request.body()
     job = request.caller, site, body, _lines if request.content_type[0] in _JSON_LINES else _document, source, replace
     if len(body) <= SMALL_BODY_BYTES:
-        return await asyncio.to_thread(contribute_bytes, request.database, *job)
-    return await request.worker.side_process.run(contribute_bytes, *job)
+        stored, sample = await asyncio.to_thread(contribute_bytes, request.database, *job)
+    else:
+        stored, sample = await request.worker.side_process.run(contribute_bytes, *job)
+    observe(request.worker, request.caller, site, sample)
+    return stored
 
 
 @route("GET", f"{SITE}/scans", "survey", media_type="application/gzip")

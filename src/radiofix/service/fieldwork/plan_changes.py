@@ -24,8 +24,10 @@ from radiofix.service.access.callers import Caller
 from radiofix.service.events import ask_to_refresh
 from radiofix.service.fieldwork.layout import survey_positions
 from radiofix.service.fieldwork.plans import unknown_plan
+from radiofix.service.monitoring.operating import move_findings
 from radiofix.service.site_access import changing, usable_site
 from radiofix.store import Connection, places, plans, sites, surveys, tap_logs, test_walks
+from radiofix.store.database import OpenTransaction
 
 _TAPPED = "taps-"  # how the traces of scans that were placed by taps begin
 _DIGITS = 3  # of a metre
@@ -236,7 +238,8 @@ class _Change:
             which = self._carried(rows)
             rows[which] = move.applied(rows[which])
 
-        surveys.rewrite(connection, site_id, carry, move.labels)
+        if surveys.rewrite(connection, site_id, carry, move.labels):
+            move_findings(OpenTransaction(connection), self._site.name, move.applied)
         for walk_id, scans in walks.items():
             carry(rows := scans.rows.copy())
             test_walks.overwrite(connection, walk_id, replace(scans, rows=rows, texts={**scans.texts, **move.labels}))

@@ -8,18 +8,18 @@ import msgspec
 import sqlalchemy as sa
 from sqlalchemy import Connection
 
-from radiofix.integrity.dossier import Dossier, State
 from radiofix.model.scans import Frame
-from radiofix.monitor.describing import described
-from radiofix.monitor.rounds import Monitor
+from radiofix.monitor.descriptions import described
+from radiofix.monitor.monitor import Monitor
+from radiofix.monitor.status import State, Status
 from radiofix.radiomap.site_map import SiteMap
 from radiofix.service.events import announce
-from radiofix.store import dossiers, rows, sites, surveys
+from radiofix.store import rows, sites, statuses, surveys
 from radiofix.store.database import Transactions
 from radiofix.store.monitor_tables import transmitter_changes
 
 MOST_CHANGES = 10_000
-_OF_OPERATOR = ("allow", "deny", "allowing", "reviewed_import", "observed")
+_OF_OPERATOR = ("allow", "deny", "allowing", "reviewed_import", "screened_scan", "observed")
 
 
 class Ledger:
@@ -30,22 +30,24 @@ class Ledger:
 
     def catch_up(self, connection: Connection) -> None:
         """Take over what others have written. Their decisions stand; against mere evidence, unsaved work does."""
-        vigil, version = dossiers.vigil_of(connection, self.site_id)
+        health, version = statuses.health_of(connection, self.site_id)
         if version == self._version:
             return
         monitor = self.monitor
         if version < self._version:  # a backup was restored
-            self._version, monitor.dossiers, monitor.touched, monitor.changes = 0, {}, set(), []
+            self._version, monitor.statuses, monitor.touched, monitor.changes = 0, {}, set(), []
+        if health.reviewed_import != monitor.health.reviewed_import:
+            monitor.windows.clear()  # scans from before a survey say nothing about it
         if monitor.touched:
-            monitor.touched -= dossiers.keys_of(connection, self.site_id, self._version)
+            monitor.touched -= statuses.keys_of(connection, self.site_id, self._version)
             monitor.changes = [each for each in monitor.changes if each.key in monitor.touched]
-            vigil = msgspec.structs.replace(monitor.vigil, **{name: getattr(vigil, name) for name in _OF_OPERATOR})
-        if monitor.dossiers:
-            for key in monitor.dossiers.keys() - dossiers.keys_of(connection, self.site_id) - monitor.touched:
-                del monitor.dossiers[key]
-        written = dossiers.since(connection, self.site_id, self._version)
-        monitor.dossiers.update((key, each) for key, each in written.items() if key not in monitor.touched)
-        monitor.vigil, self._version = vigil, version
+            health = msgspec.structs.replace(monitor.health, **{name: getattr(health, name) for name in _OF_OPERATOR})
+        if monitor.statuses:
+            for key in monitor.statuses.keys() - statuses.keys_of(connection, self.site_id) - monitor.touched:
+                del monitor.statuses[key]
+        written = statuses.since(connection, self.site_id, self._version)
+        monitor.statuses.update((key, each) for key, each in written.items() if key not in monitor.touched)
+        monitor.health, self._version = health, version
 
     def save(
         self, connection: Connection, site: sites.Site,
@@ -54,10 +56,10 @@ class Ledger:
         """Store and announce what has changed, with the site locked. Returns each change and its summary."""
         self.catch_up(connection)
         monitor = self.monitor
-        changed = {key: monitor.dossiers.get(key) for key in monitor.touched}
+        changed = {key: monitor.statuses.get(key) for key in monitor.touched}
         texts = _texts_for(connection, site.id, filter(None, changed.values()))
-        for dossier in filter(None, changed.values()):
-            dossier.id = dossier.id or texts.get(dossier.key, "")
+        for status in filter(None, changed.values()):
+            status.id = status.id or texts.get(status.key, "")
         mobile = [each.key for each in monitor.changes if each.state is State.MOBILE]
         changes = [
             (each.key, described(each, about, site.frame, texts, by))
@@ -75,14 +77,14 @@ class Ledger:
             announce(connection, site, "transmitter", [msgspec.to_builtins(change) for _, change in changes])
 
         told = [(change.change, change.summary) for _, change in changes]
-        alarm = monitor.vigil.alarm(monitor.dossiers.values())
-        if alarm and not monitor.vigil.alerted:
+        alarm = monitor.health.alarm(monitor.statuses.values())
+        if alarm and not monitor.health.alerted:
             told.append(("alert", f"Survey {site.name} again: {alarm}."))
             announce(connection, site, "site", [{"state": "alert", "summary": told[-1][1]}])
-        monitor.vigil.alerted = alarm is not None
+        monitor.health.alerted = alarm is not None
         self._version += 1
         decided = changed if by != "traffic" else {each.key for each in monitor.changes}
-        dossiers.save(connection, site, monitor.vigil, self._version, changed, decided)
+        statuses.save(connection, site, monitor.health, self._version, changed, decided)
         monitor.touched, monitor.changes = set(), []
         return told
 
@@ -97,12 +99,12 @@ def amending(database: Transactions, name: str) -> Iterator[tuple[Connection, Mo
         ledger.save(connection, site, "operator")
 
 
-def _texts_for(connection: Connection, site_id: int, found: Iterable[Dossier]) -> dict[int, str]:
-    """The ids and labels that these dossiers refer to."""
+def _texts_for(connection: Connection, site_id: int, found: Iterable[Status]) -> dict[int, str]:
+    """The ids and labels that these statuses refer to."""
     keys = set()
     for each in found:
         keys |= {0 if each.id else each.key, each.predecessor}
-        keys |= {int(cell[name]) for cell in (*each.was, *each.now) for name in ("building", "floor", "room")}
+        keys |= {int(square[name]) for square in (*each.was, *each.now) for name in ("building", "floor", "room")}
     return surveys.texts_of(connection, site_id, list(keys - {0}))
 
 

@@ -6,9 +6,8 @@ from collections.abc import Mapping
 from typing import Any
 
 import msgspec
+import numpy as np
 
-from radiofix.integrity.dossier import Dossier, State
-from radiofix.integrity.judging import lacks_a_second
 from radiofix.model.accounts import Page
 from radiofix.model.arrays import Array
 from radiofix.model.fixes import Verdict, position_of
@@ -17,10 +16,11 @@ from radiofix.model.records import to_datetime
 from radiofix.model.scans import NO_TIME, Frame
 from radiofix.model.schema import Position
 from radiofix.model.transmitters import Area, Change, Health, Transmitter
-from radiofix.monitor.describing import distance_m, positions_of
+from radiofix.monitor.descriptions import distance_m, positions_of
+from radiofix.monitor.status import State, Status
 from radiofix.service import Database
 from radiofix.service.monitoring.sightings import kept_sightings
-from radiofix.store import dossiers, rows, sites
+from radiofix.store import replacements, rows, sites, statuses
 from radiofix.store.monitor_tables import transmitter_changes
 
 _AREA_M = {Frame.LOCAL: 20.0, Frame.WGS84: 100.0}
@@ -38,12 +38,12 @@ def page_of_transmitters(
     """By radio and id. Only those on the page are described."""
     with database.read() as connection:
         site = sites.get(connection, name)
-        (sightings, texts), known = kept_sightings(connection, site), dossiers.since(connection, site.id)
+        (sightings, texts), known = kept_sightings(connection, site), statuses.since(connection, site.id)
     rows_of = dict(zip(sightings["key"].tolist(), range(len(sightings)), strict=True))
 
     def described(key: int) -> Transmitter:
         seen = sightings[rows_of[key]] if key in rows_of else None
-        return _transmitter(known.get(key) or Dossier(key), seen, site.frame, texts)
+        return _transmitter(known.get(key) or Status(key), seen, site.frame, texts)
 
     keys = rows_of.keys() | {key for key, each in known.items() if not each.surveyed or each.corrects}
     if changed:
@@ -58,7 +58,7 @@ def history(database: Database, name: str, of: str | None, cursor: int | None, l
     with database.read() as connection:
         match: dict[str, Any] = {"site_id": sites.get(connection, name).id}
         if of is not None:
-            known = dossiers.since(connection, match["site_id"]).values()
+            known = statuses.since(connection, match["site_id"]).values()
             named = [each.key for each in known if of in (each.name, each.group)]
             match["key"] = [*named, *(IDENTIFY[radio](of)[0] for radio in Radio)]
         found, rest = rows.page(connection, transmitter_changes, cursor, limit, newest_first=True, **match)
@@ -69,17 +69,18 @@ def health(database: Database, name: str) -> Health:
     transmitters = list_transmitters(database, name)
     with database.read() as connection:
         site = sites.get(connection, name)
-        vigil = dossiers.vigil_of(connection, site.id)[0]
-        known = dossiers.since(connection, site.id).values()
-    scans = vigil.believed + vigil.doubted
+        health = statuses.health_of(connection, site.id)[0]
+        known, set_aside = statuses.since(connection, site.id).values(), replacements.held_back(connection, site.id)
+    scans = health.believed + health.doubted
     changed = [each for each in transmitters if each.pattern != "surveyed" and each.state not in _NO_HELP]
     spots = [[at for at in (each.old_position or each.strongest_at, each.new_position) if at] for each in changed]
     return Health(
-        vigil.alarm(known),
-        round(vigil.believed / scans, 3) if scans else None,
+        health.alarm(known),
+        round(health.believed / scans, 3) if scans else None,
         dict(Counter(each.state for each in transmitters).most_common()),
         _areas(spots[:_MOST_SPOTS], _AREA_M.get(site.frame, 0.0)),
-        sorted(each.id for each in known if lacks_a_second(each)),
+        sorted(each.id for each in known if each.unconfirmed),
+        set_aside,
     )
 
 
@@ -102,9 +103,9 @@ def _areas(spots: list[list[Position]], radius_m: float) -> list[Area]:
     return sorted(found, key=lambda area: -area.transmitters)[:_MOST_AREAS]
 
 
-def _transmitter(dossier: Dossier, seen: Array | None, frame: Frame, texts: Mapping[int, str]) -> Transmitter:
-    times_us = [each for each in (dossier.first_seen_us, dossier.last_seen_us) if each is not None]
-    from_survey: dict[str, Any] = {"ssid": dossier.ssid}
+def _transmitter(status: Status, seen: Array | None, frame: Frame, texts: Mapping[int, str]) -> Transmitter:
+    times_us = [each for each in (status.first_seen_us, status.last_seen_us) if each is not None]
+    from_survey: dict[str, Any] = {"ssid": status.ssid}
     if seen is not None:
         east, north, none = float(seen["east"]), float(seen["north"]), math.nan
         coordinates = (none, none, north, east) if seen["frame"] == Frame.WGS84 else (east, north, none, none)
@@ -113,34 +114,34 @@ def _transmitter(dossier: Dossier, seen: Array | None, frame: Frame, texts: Mapp
             "ssid": texts.get(int(seen["ssid"])),
             "scans": int(seen["scans"]),
             "strongest_dbm": round(float(seen["rssi_dbm"]), 1),
-            "strongest_at": None if dossier.state is State.MOBILE else at,
+            "strongest_at": None if status.state is State.MOBILE else at,
         }
         times_us += [] if seen["last_us"] == NO_TIME else [int(seen["first_us"]), int(seen["last_us"])]
-    old, new = positions_of(dossier, frame, texts)
+    old, new = positions_of(status, frame, texts)
     moved_m = distance_m(old, new)
-    in_use = dossier.verdict == Verdict.USED and (seen is not None or len(dossier.pattern))
-    inherited = dossier.predecessor not in (0, dossier.key)
-    learnt: Any = (
-        "inherited" if inherited else "learnt" if len(dossier.pattern) and not dossier.predecessor else "surveyed"
-    )
+    in_use = status.verdict == Verdict.USED and (seen is not None or len(status.pattern) or status.predecessor)
+    pattern: Any = "inherited" if status.predecessor else "learnt" if len(status.pattern) else "surveyed"
+    # One sighting may be of a passing phone. Traffic that hears it in a later hour, or a second scan, bears it out.
+    once = seen is not None and seen["scans"] == 1 and status.first_seen_us == status.last_seen_us
+    unproved = once and status.state is State.TRUSTED and not (status.pinned or status.corrects)
     return Transmitter(
-        id=texts.get(dossier.key, dossier.id),
-        radio=Radio.of_key(dossier.key).label,
-        state=dossier.state.value,
-        moves=dossier.moves,
-        name=dossier.name,
-        group=dossier.group,
-        pinned=dossier.pinned,
-        evidence=round(max(dossier.score, 0.0), 1),
-        squares=len(dossier.evidence),
-        offset_db=dossier.offset_db,
-        pattern=learnt if in_use else None,
-        replaces=texts.get(dossier.predecessor) if inherited else None,
-        moved_at=to_datetime(dossier.moved_us[-1]) if dossier.moved_us else None,
+        id=texts.get(status.key, status.id),
+        radio=Radio.of_key(status.key).label,
+        state=(State.NEW if unproved else status.state).value,
+        moves=status.moves,
+        name=status.name,
+        group=status.group,
+        pinned=status.pinned,
+        evidence=round(max(status.evidence, 0.0), 1),
+        squares=int(np.count_nonzero(status.squares["evidence"])),
+        offset_db=status.offset_db,
+        pattern=pattern if in_use else None,
+        replaces=texts.get(status.predecessor),
+        moved_at=to_datetime(status.moved_us[-1]) if status.moved_us else None,
         old_position=old,
         new_position=new,
         moved_m=moved_m and round(moved_m, 1),
-        known_position=dossier.known_position,
+        known_position=status.known_position,
         first_seen=to_datetime(min(times_us, default=NO_TIME)),
         last_seen=to_datetime(max(times_us, default=NO_TIME)),
         **from_survey,

@@ -2,9 +2,7 @@
 
 import hashlib
 import time
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -12,18 +10,20 @@ import numpy as np
 
 from radiofix.model.arrays import Array, owners_of, rank_in_group
 from radiofix.model.ids import Radio
-from radiofix.model.scans import NO_TIME, Scans
+from radiofix.model.options import Options
+from radiofix.model.scans import Scans
 from radiofix.radiomap.site_map import SiteMap
 from radiofix.service import Database, Progress, no_progress
 from radiofix.service.locating import Maps, TileReplacedError
 from radiofix.service.monitoring.ledger import Ledger, amending
 from radiofix.service.serving.traffic import Observed
-from radiofix.store import dossiers, rows, sites, surveys
+from radiofix.store import rows, sites, statuses, surveys
 
 _SCANS_A_SAVE = 10_000
-_SCANS_A_TURN = 256  # of one site
+_SCANS_A_TURN = 1000  # of one site
 _FILES_REMEMBERED = 1000
 _CORE_SHARE = 0.1
+_LONGEST_WAIT_S = 30.0
 _CACHE_BYTES = 128 * 2**20
 
 
@@ -62,7 +62,7 @@ def observe_files(
     A replay would test each pattern on the scans that taught it, and show every old move once more.
     """
     with database.read() as connection:
-        seen = [] if again else list(dossiers.vigil_of(connection, sites.get(connection, name).id)[0].observed)
+        seen = [] if again else list(statuses.health_of(connection, sites.get(connection, name).id)[0].observed)
     parts, whole = [], list[int]()
     for scans in files:
         checksums = _checksums(scans)
@@ -74,8 +74,8 @@ def observe_files(
     with amending(database, name) as (connection, monitor):
         watched = np.unique(keys[keys < Radio.CELL.first_key]).tolist()
         surveyed = np.isin(keys, list(surveys.texts_of(connection, sites.get(connection, name).id, watched)))
-        earlier = [each for each in monitor.vigil.observed if each not in whole]
-        monitor.vigil.observed = (*earlier, *whole)[-_FILES_REMEMBERED:]
+        earlier = [each for each in monitor.health.observed if each not in whole]
+        monitor.health.observed = (*earlier, *whole)[-_FILES_REMEMBERED:]
     return Outcome(told, len(fresh), len(fresh) - len(np.unique(owners_of(fresh.offsets)[surveyed])))
 
 
@@ -98,28 +98,46 @@ class Watcher:
         self._database, self._waiting = database, waiting
         self._maps = Maps(database, cache_bytes=_CACHE_BYTES, build=False)
         self._ledgers: dict[int, Ledger] = {}
+        self._pending: dict[str, tuple[float, list[Observed]]] = {}  # by site, with when the first of them came
         self._rested_s = 0.0
         self._warm = False
 
     def turn(self) -> None:
         if time.monotonic() < self._rested_s:
             return
-        start_s, by_site = time.thread_time(), defaultdict(list)
-        for each in self._waiting():
-            by_site[each.site].append(each)
-        if not by_site:
+        start_s, traffic = time.thread_time(), list(self._waiting())
+        if not (traffic or self._pending):
             return
         self._maps.refresh()
         loaded = self._maps.loaded
         self._ledgers = {each.site.id: kept for each in loaded.values() if (kept := self._ledgers.get(each.site.id))}
         try:
-            for name in by_site.keys() & loaded.keys():
-                self._watch(loaded[name].site, loaded[name].locator.site, *_fair_sample(by_site[name]))
+            for each in self._with_sites(traffic):
+                self._pending.setdefault(str(each.site), (time.monotonic(), []))[1].append(each)
+            for name in [name for name in self._pending if name not in loaded or self._is_due(loaded[name].site)]:
+                _, due = self._pending.pop(name)
+                if name in loaded:
+                    self._watch(loaded[name].site, loaded[name].locator.site, *_fair_sample(due))
         except TileReplacedError:
             self._maps.refresh(reload=True)
-        # The first turn loads or compiles the kernels, and a rare one compiles more.
-        busy_s = min(time.thread_time() - start_s, 2.0) * self._warm
+        busy_s = (time.thread_time() - start_s) * self._warm  # the first turn loads or compiles the kernels
         self._rested_s, self._warm = time.monotonic() + busy_s * (1 / _CORE_SHARE - 1), True
+
+    def _with_sites(self, traffic: list[Observed]) -> Iterator[Observed]:
+        """A scan that every site refused goes to the one that it is least unlike."""
+        for each in traffic:
+            if isinstance(each.site, str):
+                yield each
+                continue
+            names = np.array(self._maps.locate(each.scans, each.site, Options(always=True)).labels("site"), object)
+            yield from (each._replace(site=name, scans=each.scans[names == name]) for name in set(names) - {None})
+
+    def _is_due(self, site: sites.Site) -> bool:
+        """All recent scans are weighed anew each time, which a few more are not worth."""
+        since_s, traffic = self._pending[site.name]
+        windows = ledger.monitor.windows.values() if (ledger := self._ledgers.get(site.id)) else ()
+        new, recent = sum(len(each.scans) for each in traffic), sum(len(each.scans) for each in windows)
+        return time.monotonic() - since_s > _LONGEST_WAIT_S * (1 - 8 * new / (recent + 1))
 
     def _watch(self, site: sites.Site, site_map: SiteMap, scans: Scans, users: Array) -> None:
         with self._database.read() as connection:
@@ -127,8 +145,7 @@ class Watcher:
             ledger.catch_up(connection)
         monitor, now_us = ledger.monitor, rows.now_us()
         monitor.site = site_map
-        alone = monitor.vigil.only_user(np.unique(users).tolist(), now_us)
-        monitor.observe(scans, now_us, None if alone else users)
+        monitor.observe(scans, now_us, users)
         with self._database.write() as connection:
             if (now := sites.find(connection, site.name, lock=True)) and now.id == site.id:
                 ledger.save(connection, now)
@@ -136,7 +153,7 @@ class Watcher:
 
 
 def _fair_sample(traffic: list[Observed]) -> tuple[Scans, Array]:
-    """Users take turns, so that a flood crowds nobody out. The server's clock counts, not the scans' own."""
+    """Users take turns, so that a flood crowds nobody out."""
     sizes = [len(each.scans) for each in traffic]
     users = np.repeat([each.user_id for each in traffic], sizes)
     shuffled = np.random.default_rng().permutation(len(users))
@@ -147,6 +164,4 @@ def _fair_sample(traffic: list[Observed]) -> tuple[Scans, Array]:
     scans = Scans.concatenate([traffic[at].scans for at in wanted])[
         np.flatnonzero(np.isin(items, wanted)).searchsorted(picked)
     ]
-    timeless = scans.rows.copy()
-    timeless["time_us"] = NO_TIME
-    return replace(scans, rows=timeless), users[picked]
+    return scans, users[picked]

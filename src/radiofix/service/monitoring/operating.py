@@ -1,38 +1,42 @@
 """The operator's word on transmitters: actions, names, groups and known positions."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
+import numpy as np
 from sqlalchemy import Connection
 
-from radiofix.integrity.dossier import Dossier, State
+from radiofix.model.arrays import Array, frozen
 from radiofix.model.errors import InputError, NotFoundError
 from radiofix.model.ids import IDENTIFY, Radio
+from radiofix.model.scans import ROW, Frame
 from radiofix.model.transmitters import Action, Item, Stocked
-from radiofix.monitor.rounds import Monitor
+from radiofix.monitor.monitor import Monitor
+from radiofix.monitor.status import State, Status
 from radiofix.service.monitoring.ledger import amending
 from radiofix.service.monitoring.lists import enforce_lists
 from radiofix.store import rows, sites, surveys
 from radiofix.store.database import OpenTransaction, Transactions
 
 MOST_ITEMS = 100_000
+_WHERE = ["east", "north", "building", "floor"]
 
 
 def act(database: Transactions, name: str, action: Action, ids: Sequence[str]) -> int:
     """On all of them or none. An id may also be a name or a group from the inventory. Returns how many it reached."""
     with amending(database, name) as (connection, monitor):
-        found = _dossiers(connection, name, monitor, ids)
+        found = _statuses(connection, name, monitor, ids)
         for wanted in ids:
-            found[wanted] += [each for each in monitor.dossiers.values() if wanted in (each.name, each.group)]
+            found[wanted] += [each for each in monitor.statuses.values() if wanted in (each.name, each.group)]
             if not found[wanted]:
                 raise NotFoundError(f"site {name} has no transmitter {wanted!r}")
         reached = {each.key: each for some in found.values() for each in some}
-        for dossier in reached.values():
-            if action == "relearn" and Radio.of_key(dossier.key) is Radio.CELL:
-                raise InputError(f"{dossier.id} is a cell, and cells are not learnt from traffic")
-            if action == "trust" and not dossier.surveyed and not len(dossier.pattern):
-                raise InputError(f"{dossier.id} has no proven pattern to trust: survey it, or wait until it is learnt")
-            monitor.act(dossier, action, rows.now_us())
-        if action == "forget" and (monitor.vigil.allow or monitor.vigil.deny):
+        for status in reached.values():
+            if action == "relearn" and Radio.of_key(status.key) is Radio.CELL:
+                raise InputError(f"{status.id} is a cell, and cells are not learnt from traffic")
+            if action == "trust" and not (status.surveyed or len(status.pattern) or status.predecessor):
+                raise InputError(f"{status.id} has no proven pattern to trust: survey it, or wait until it is learnt")
+            monitor.act(status, action, rows.now_us())
+        if action == "forget" and (monitor.health.allow or monitor.health.deny):
             enforce_lists(OpenTransaction(connection), name, monitor, rows.now_us())
     return len(reached)
 
@@ -42,7 +46,7 @@ def stock(database: Transactions, name: str, items: Sequence[Item]) -> Stocked:
     if len(items) > MOST_ITEMS:
         raise InputError(f"an inventory holds at most {MOST_ITEMS:,} transmitters")
     with amending(database, name) as (connection, monitor):
-        found = _dossiers(connection, name, monitor, [item.id for item in items])
+        found = _statuses(connection, name, monitor, [item.id for item in items])
         unknown, seen = [], set()
         for item in items:
             key, shown = IDENTIFY[Radio.WIFI](item.id)
@@ -51,20 +55,36 @@ def stock(database: Transactions, name: str, items: Sequence[Item]) -> Stocked:
             seen.add(key)
             if not any(each.surveyed or each.last_seen_us for each in found[item.id]):
                 unknown.append(item.id)
-            for dossier in found[item.id] or [
-                monitor.dossiers.setdefault(key, Dossier(key, State.NEW, False, id=shown))
-            ]:
-                dossier.name, dossier.group, dossier.known_position = item.name, item.group, item.position
-                monitor.touched.add(dossier.key)
+            for status in found[item.id] or [monitor.statuses.setdefault(key, Status(key, State.NEW, False, id=shown))]:
+                status.name, status.group, status.known_position = item.name, item.group, item.position
+                monitor.touched.add(status.key)
     return Stocked(len(items) - len(unknown), unknown)
 
 
-def _dossiers(connection: Connection, name: str, monitor: Monitor, ids: Sequence[str]) -> dict[str, list[Dossier]]:
+def move_findings(database: Transactions, name: str, moved: Callable[[Array], Array]) -> None:
+    """What was learnt goes along with a survey that is scaled, moved or relabelled. `moved` does that to ROWs."""
+
+    def along(squares: Array) -> Array:
+        rows, squares = np.zeros(len(squares), ROW), squares.copy()
+        rows["frame"] = np.where(squares["room"], Frame.NONE, Frame.LOCAL)
+        rows[_WHERE] = squares[_WHERE]
+        squares[_WHERE] = moved(rows)[_WHERE]
+        return frozen(squares)
+
+    with amending(database, name) as (_, monitor):
+        for status in monitor.statuses.values():
+            for part in ("pattern", "squares", "was", "now"):
+                if len(squares := getattr(status, part)):
+                    setattr(status, part, along(squares))
+                    monitor.touched.add(status.key)
+
+
+def _statuses(connection: Connection, name: str, monitor: Monitor, ids: Sequence[str]) -> dict[str, list[Status]]:
     """Of whichever radios have a transmitter with each id."""
     keys = {wanted: [IDENTIFY[radio](wanted)[0] for radio in Radio] for wanted in ids}
     surveyed = surveys.texts_of(
         connection, sites.get(connection, name).id, [key for some in keys.values() for key in some]
     )
     for key, text in surveyed.items():
-        monitor.dossiers.setdefault(key, Dossier(key, id=text))
-    return {wanted: [monitor.dossiers[key] for key in some if key in monitor.dossiers] for wanted, some in keys.items()}
+        monitor.statuses.setdefault(key, Status(key, id=text))
+    return {wanted: [monitor.statuses[key] for key in some if key in monitor.statuses] for wanted, some in keys.items()}

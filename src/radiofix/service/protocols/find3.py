@@ -77,7 +77,9 @@ class Find3:
             if "locate" in caller.scopes:
                 (fix,) = await locating.locate(worker, caller, from_records([live]), locating.TRACKED)
         if scan.position:
-            await asyncio.to_thread(_learn, worker.database, caller, replace(scan, time=scan.time or now))
+            site = await asyncio.to_thread(_learn, worker.database, caller, replace(scan, time=scan.time or now))
+            if fix is _NOT_ASKED:
+                locating.observe(worker, caller, site, from_records([live]))
         classified = Classified(scan, fix, now)
         if classify and "track" in caller.scopes:
             await asyncio.to_thread(_keep, worker.database, caller, device, classified)
@@ -127,8 +129,8 @@ def _add_station(worker: Worker, caller: Caller, device: str) -> None:
     worker.catch_up()
 
 
-def _learn(database: Database, caller: Caller, scan: Scan) -> None:
-    """A day's scans of one place by one device are one import, so that a wrong label can be undone."""
+def _learn(database: Database, caller: Caller, scan: Scan) -> str:
+    """A day's scans of one place by one device are one import, so a wrong label can be undone. Returns the site."""
     assert scan.position
     with database.read() as connection:
         names = usable_names(connection, caller)
@@ -136,6 +138,7 @@ def _learn(database: Database, caller: Caller, scan: Scan) -> None:
         raise AuthenticationError("this family's site has been deleted")
     source = f"FIND3 {scan.device}: {scan.position.place}"
     contribute(database, caller, names[0], from_records([scan]), source, pooled=True)
+    return names[0]
 
 
 def _keep(database: Database, caller: Caller, name: str, classified: Classified) -> None:

@@ -79,6 +79,7 @@ async def learn(worker: Worker, caller: Caller, site: str, batch: Batch) -> None
     batch = batch._replace(scans=without_rollovers(batch.scans, clock.now_us()))
     scores = await asyncio.wrap_future(worker.locating_threads.submit(_score, worker, caller, site, batch.scans))
     await worker.side_process.run_if(len(batch.scans) > _SMALL_BATCH, _store, caller, site, batch, scores)
+    locating.observe(worker, caller, site, batch.scans)
 
 
 def _read(database: Database, site: str, body: bytes) -> Batch:

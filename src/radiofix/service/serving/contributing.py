@@ -10,10 +10,12 @@ from radiofix.model.decoding import Notes
 from radiofix.model.errors import ForbiddenError, InputError
 from radiofix.model.messages import Stored
 from radiofix.model.scans import DAY_US, NO_TIME, Scans
+from radiofix.monitor.anchors import with_positions_as_gnss
 from radiofix.service import Database
 from radiofix.service.access.callers import Caller, scopes_of
 from radiofix.service.logs import audit
 from radiofix.service.monitoring.lists import admitted
+from radiofix.service.serving.traffic import SCANS_AN_ITEM
 from radiofix.service.site_access import usable_site
 from radiofix.service.surveying import Upload, import_surveys
 from radiofix.store import rows, sites, surveys
@@ -73,11 +75,17 @@ def contribute_bytes(
     decode: Callable[[bytes, Notes], Scans],
     source: str,
     replace: bool = False,
-) -> Stored:
-    """Decoding and storing as one job, which a side process can take."""
-    stored = contribute(database, caller, name, decode(body, notes := Notes()), source, replace=replace)
+) -> tuple[Stored, Scans]:
+    """Decoding and storing as one job, which a side process can take.
+
+    Also returns what the monitor is to take as this caller's traffic: a sample of a contribution, and nothing of an
+    import, which it reviews from the store.
+    """
+    scans = decode(body, notes := Notes())
+    stored = contribute(database, caller, name, scans, source, replace=replace)
     stored.dropped.update((what.encode(errors="replace").decode(), count) for what, count in notes.most_common(20))
-    return stored
+    step = len(scans) // SCANS_AN_ITEM + 1
+    return stored, with_positions_as_gnss(scans[::step] if stored.id is None else Scans.concatenate([]))
 
 
 def _require(connection: Connection, caller: Caller, name: str) -> None:

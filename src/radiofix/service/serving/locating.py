@@ -176,10 +176,17 @@ def _building(worker: Worker, caller: Caller, only: str | None) -> tuple[str, ..
 
 
 def _observe(worker: Worker, caller: Caller, scans: Scans, request: Request, fixes: Sequence[Fix]) -> None:
-    names = [request.site or fix.site for fix in fixes]
-    for site in set(names):
-        if site and len(scans) == 1:
-            worker.traffic.add(Observed(site, caller.user_id, scans))
-        elif site and (len(fixes) == len(scans) or len(fixes) == 1):
-            which = np.flatnonzero(np.broadcast_to([name == site for name in names], len(scans)))
-            worker.traffic.add(Observed(site, caller.user_id, scans[which[:SCANS_AN_ITEM]]))
+    """Scans that were refused as strange go too: they may be the sign of a change, or of an unsurveyed floor."""
+    names = [request.site or fix.site or (None if fix.reason == "outside_survey" else "") for fix in fixes]
+    for site in set(names) - {""}:
+        if len(scans) == 1:
+            observe(worker, caller, site, scans)
+        elif len(fixes) in (len(scans), 1):
+            observe(worker, caller, site, scans[np.broadcast_to([name == site for name in names], len(scans))])
+
+
+def observe(worker: Worker, caller: Caller, site: str | None, scans: Scans) -> None:
+    """Offer scans to the monitor, which takes a bounded sample."""
+    if len(scans) and worker.settings.monitor and worker.traffic.wants(caller.user_id):
+        sample = scans if len(scans) <= SCANS_AN_ITEM else scans[:: len(scans) // SCANS_AN_ITEM + 1]
+        worker.traffic.add(Observed(site or caller.site_ids, caller.user_id, sample))

@@ -14,7 +14,7 @@ SCANS_AN_ITEM = 1000
 
 
 class Observed(NamedTuple):
-    site: str
+    site: str | frozenset[int] | None  # where no site answered: the ids of those that were asked, or None for all
     user_id: int
     scans: Scans
 

@@ -8,27 +8,25 @@ from functools import lru_cache
 
 import msgspec
 
-from radiofix.integrity.dossier import Dossier, State
 from radiofix.model.ids import IDENTIFY, Radio
-from radiofix.model.scans import DAY_US
+from radiofix.monitor.status import State, Status
+from radiofix.monitor.voices import Senders
 
 _HEALTH_SCANS = 200.0
 _DOUBTED_SHARE, _LEAST_DOUBTED = 0.2, 20.0
 _CHANGED_SHARE, _LEAST_CHANGED = 1 / 3, 3
-_SHARED_US = 30 * DAY_US
 
 
-class Vigil(msgspec.Struct, omit_defaults=True):
+class SiteHealth(msgspec.Struct, omit_defaults=True):
     """The store keeps these by their field names."""
 
     # Fading counts of the scans that fitted the map, and of those that heard much of it and did not.
     believed: float = 0.0
     doubted: float = 0.0
     alerted: bool = False
-    # Enough to tell whether the site has one user: a byte of the last one's number, and the day of the last change.
-    user: int | None = None
-    shared_us: int | None = None
+    senders: Senders = Senders()
     reviewed_import: int = 0
+    screened_scan: int = 0
     observed: tuple[int, ...] = ()  # a checksum of each file that was lately observed
     # Patterns of ids and network names. The allow list binds the radios in which it names something surveyed.
     allow: tuple[str, ...] = ()
@@ -39,26 +37,18 @@ class Vigil(msgspec.Struct, omit_defaults=True):
         fading = math.exp(-(believed + doubted) / _HEALTH_SCANS)
         self.believed, self.doubted = self.believed * fading + believed, self.doubted * fading + doubted
 
-    def only_user(self, users: Iterable[int], time_us: int) -> bool:
-        """Note who has sent traffic. True if nobody else has for a month."""
-        for user in users:
-            if self.user not in (None, user % 251):
-                self.shared_us = time_us // DAY_US * DAY_US
-            self.user = user % 251
-        return self.shared_us is None or time_us - self.shared_us > _SHARED_US
-
     def admits(self, radio: Radio, name: str, ssid: str | None) -> bool:
         allowed = radio.label not in self.allowing or matches(self.allow, radio, name, ssid)
         return allowed and not matches(self.deny, radio, name, ssid)
 
-    def alarm(self, dossiers: Iterable[Dossier]) -> str | None:
+    def alarm(self, statuses: Iterable[Status]) -> str | None:
         """Why the site needs a new survey, if it does."""
         # It takes less to keep an alert than to raise one.
         if self.doubted > _LEAST_DOUBTED and self.doubted > (self.believed + self.doubted) * _DOUBTED_SHARE / (
             1 + self.alerted
         ):
             return "a fifth or more of recent scans do not fit the map"
-        changed = [each.changed for each in dossiers if each.surveyed and (each.changed or each.vouched)]
+        changed = [each.changed for each in statuses if each.surveyed and (each.changed or each.last_seen_us)]
         if sum(changed) >= max(_LEAST_CHANGED, _CHANGED_SHARE * len(changed)):
             return "a third or more of the surveyed transmitters have moved or gone"
         return None
@@ -78,10 +68,10 @@ def _compiled(patterns: tuple[str, ...], radio: Radio) -> tuple[set[int], set[st
     return {IDENTIFY[radio](each)[0] for each in patterns}, lowered, re.compile("|".join(wild) or "(?!)")
 
 
-def apply_lists(dossier: Dossier, admitted: bool) -> bool:
+def apply_lists(status: Status, admitted: bool) -> bool:
     """True if that changed anything. The operator's word on one transmitter comes before the lists."""
-    if dossier.pinned or dossier.listed != admitted or (dossier.state is State.IGNORED and not dossier.listed):
+    if status.pinned or status.listed != admitted or (status.state is State.IGNORED and not status.listed):
         return False
-    dossier.reset(State.IGNORED if not admitted else None)
-    dossier.listed = not admitted
+    status.reset(State.IGNORED if not admitted else None)
+    status.listed = not admitted
     return True

@@ -1,0 +1,252 @@
+"""Finds the changes that best explain recent traffic, by adding and taking back one or two at a time."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from radiofix.model.arrays import Array, group_by
+from radiofix.monitor.elsewhere import from_here
+from radiofix.monitor.likelihood import CHANGE_COST, FRINGE_DB, capped
+from radiofix.monitor.posterior import Hypotheses, Posterior
+from radiofix.monitor.traffic import FREE, GONE, Assignment, Placement, Traffic, placement_of
+from radiofix.radiomap.squares import LEARNT_WIDTH
+
+LEAST_CHANGE_DB = 7.0  # bodies, doors and other phones make smaller ones
+# No survey is perfect, so a pattern that was fitted to the traffic must win by this many nats a scan.
+MARGIN = 0.3
+_MOST_PASSES, _PARTNERS, _ALL_PAIRS = 16, 4, 150  # limits on work
+
+
+class Explanation(NamedTuple):
+    assignment: Assignment
+    posterior: Posterior
+    inside: Array  # [scan] it was taken on surveyed ground
+    doubts: dict[int, Array | None]  # by transmitter: the ratios [scan] against its pattern, or None if that is sound
+    grounds: dict[int, Array]  # by transmitter: the ratios [scan] for which it lost its pattern
+    unconfirmed: set[int]  # the transmitters whose change too few users bear out
+
+
+def explain(traffic: Traffic, before: Assignment, placement: Placement, carried: Array, shared: bool) -> Explanation:
+    """`carried` is each transmitter's earlier evidence against its pattern; NaN keeps it as it is.
+
+    If the site is `shared`, no user decides alone.
+    """
+    assignment, paid, inside = before.copy(), np.zeros(len(carried)), np.ones(len(traffic.users), bool)
+    placed_by, grounds = before.copy(), dict[int, Array]()
+    for passes in range(_MOST_PASSES, -1, -1):
+        posterior = Posterior(traffic, assignment, placement, inside)
+        still = inside & from_here(posterior, assignment, before)
+        if still.sum() < 0.9 * inside.sum():  # what was found so far rests on scans from elsewhere
+            assignment, paid, inside = before.copy(), np.zeros(len(carried)), still
+            posterior = Posterior(traffic, assignment, placement, inside)
+        step = _Pass(posterior, before, assignment, paid, carried, shared)
+        if not passes or not step.take_best(grounds):
+            break
+        placement = placement._replace(offsets_db=posterior.offsets_db())
+        if assignment.differs(placed_by).sum() > len(traffic.lattice.peaks_db) / 20:
+            placement, placed_by = placement_of(traffic, assignment, placement.offsets_db), assignment.copy()
+    return Explanation(assignment, posterior, inside, step.doubts(), grounds, step.unconfirmed)
+
+
+@dataclass
+class _Pass:
+    """Weighs every change to `assignment`. `paid` is what each transmitter's change since `before` has cost."""
+
+    posterior: Posterior
+    before: Assignment
+    assignment: Assignment
+    paid: Array
+    carried: Array
+    shared: bool
+
+    def __post_init__(self) -> None:
+        posterior, patterns = self.posterior, self.assignment.patterns
+        self.unconfirmed: set[int] = set()
+        self._surveyed = surveyed = len(posterior.traffic.lattice.peaks_db)
+        self._own = np.where(np.arange(len(patterns)) < surveyed, np.arange(len(patterns)), FREE)
+        self._holders = np.full(surveyed + 2, -1)  # [pattern], with FREE and GONE held by nobody
+        self._holders[patterns[patterns >= 0]] = np.flatnonzero(patterns >= 0)
+        self._heights_db = posterior.heights_db * posterior.heard
+        self._mapped_db = np.maximum(posterior.expected_db(self._own), 0)  # [pattern, scan], and 0 for FREE and GONE
+        self._mapped_db = np.concatenate([self._mapped_db[:surveyed], np.zeros((2, len(posterior.best)), np.float32)])
+        loudest_db = np.maximum(
+            self._heights_db, np.maximum(self._mapped_db[self._own], self._mapped_db[self.before.patterns])
+        )
+        loudest_db *= posterior.counted
+        self._concerned = loudest_db > FRINGE_DB / 2
+        self._active = active = np.flatnonzero(
+            ((loudest_db > FRINGE_DB) @ posterior.weights > 0) & ~np.isnan(self.carried)
+        )
+
+        self._free = np.zeros(self._heights_db.shape, np.float32)
+        self._free[active] = posterior.free_log_likelihoods(active)
+        # What does not help to place the scans can be given a sharp pattern without flattering itself.
+        unused = active[patterns[active] < 0]
+        sharp = posterior.free_log_likelihoods(unused, LEARNT_WIDTH)
+        better = (sharp - self._free[unused]) @ posterior.weights > 0
+        self._free[unused[better]] = sharp[better]
+
+        proposed = self._leaving(), self._returning(), self._shifted(), *self._inheriting()
+        self._moves = moves = Hypotheses(*map(np.concatenate, zip(*proposed, strict=True)))
+        self._paired = moves.transmitters[:, 0] != moves.transmitters[:, 1]
+        firsts, same = group_by(*moves.transmitters.T)
+        involved = moves.transmitters[firsts]
+        now = Hypotheses(involved, patterns[involved], self.assignment.shifts_db[involved])
+        now.patterns[~self._paired[firsts], 1] = FREE
+        self._gains = self._values(moves) - self._values(now)[same]
+
+    def take_best(self, grounds: dict[int, Array]) -> bool:
+        """Make the changes that are worth their cost, and that do not concern each other. False if there are none."""
+        moves, sides = self._moves, np.column_stack([np.ones_like(self._paired), self._paired])
+        costs, first = self._costs(), moves.transmitters[:, 0]
+        leaving = (moves.patterns[:, 0] < 0) & (self.assignment.patterns[first] == self.before.patterns[first])
+        evidence = self.posterior.evidence(self._gains) + self.carried[first] * leaving
+        profits = evidence - ((costs - self.paid[moves.transmitters]) * sides).sum(axis=1)
+        # On a small site each change moves every scan, so the next must be weighed anew.
+        room, taken = max(len(self._active) // 8, 1), set[int]()
+        for move in np.argsort(-profits)[: np.count_nonzero(profits > 0.5)].tolist():
+            transmitters, patterns = moves.transmitters[move, sides[move]], moves.patterns[move, sides[move]]
+            claims = {*transmitters.tolist(), *(-1 - patterns[patterns >= 0]).tolist()}
+            last = np.count_nonzero(self.assignment.patterns >= 0) == 1 and patterns[0] < 0
+            if not room or last or claims & taken or (costs[move].any() and not self._confirmed(move)):
+                continue
+            room, taken = room - 1, taken | claims
+            if leaving[move]:
+                grounds[int(transmitters[0])] = self._gains[move].copy()
+            self.assignment.patterns[transmitters], self.paid[transmitters] = patterns, costs[move, sides[move]]
+            self.assignment.shifts_db[transmitters] = moves.shifts_db[move, sides[move]]
+        return bool(taken)
+
+    def doubts(self) -> dict[int, Array | None]:
+        moves = self._moves
+        leaving = np.flatnonzero(moves.patterns[:, 0] < 0)
+        first, gains = moves.transmitters[leaving, 0], self._gains[leaving]
+        doubted = self.posterior.evidence(gains) + self.carried[first] > 0
+        return {
+            number: row if doubt else None for number, row, doubt in zip(first.tolist(), gains, doubted, strict=True)
+        }
+
+    def _confirmed(self, move: int) -> bool:
+        """Whether later scans bear out what the earlier ones suggest, and on a shared site a second user does."""
+        posterior, gains, transmitters = self.posterior, self._gains[move], self._moves.transmitters[move]
+        concerned = np.flatnonzero(self._concerned[transmitters].any(axis=0) & (posterior.weights > 0))
+        later = concerned[len(concerned) // 2 :]
+        if gains[later] @ posterior.weights[later] <= 0:
+            return False
+        if not self.shared or seconded(votes_of(posterior, gains, concerned)):
+            return True
+        self.unconfirmed.update(transmitters.tolist())
+        return False
+
+    def _values(self, hypotheses: Hypotheses) -> Array:
+        """[hypothesis, scan] log-likelihoods, less the margin."""
+        values = self.posterior.log_likelihoods(hypotheses)
+        (transmitters, patterns, shifts_db), paired = hypotheses, np.not_equal(*hypotheses.transmitters.T)
+        for side, counts in enumerate((True, paired)):
+            free = counts & (patterns[:, side] == FREE)
+            values[free] += self._free[transmitters[free, side]]
+            fitted = counts & ((patterns[:, side] < 0) | (shifts_db[:, side] != 0))
+            fitted &= transmitters[:, side] < self._surveyed
+            values[fitted] -= np.float32(MARGIN) * self._concerned[transmitters[fitted, side]]
+        return values
+
+    def _costs(self) -> Array:
+        """[move, side] the prior's part, in nats. A swap is one event."""
+        transmitters, patterns, shifts_db = self._moves
+        costs = np.where(self._paired[:, None], CHANGE_COST / 2, [CHANGE_COST, 0])
+        own = patterns[:, 0] == transmitters[:, 0]
+        costs[own & (shifts_db[:, 0] == 0), 0] = CHANGE_COST / 2  # the survey needs less to be believed again
+        # That a new address hangs where one has left is no surprise. The only doubt is which.
+        heirs = ~self._paired & ~own & (patterns[:, 0] >= 0) & (self.assignment.patterns[transmitters[:, 0]] == FREE)
+        vacancies = np.count_nonzero(self._holders[: self._surveyed] < 0)
+        costs[heirs, 0] = np.log(2 * vacancies + 1) + self.paid[transmitters[heirs, 0]]
+        undone = (patterns == self.before.patterns[transmitters]) & (shifts_db == self.before.shifts_db[transmitters])
+        found: Array = costs * ~undone
+        return found
+
+    def _leaving(self) -> Hypotheses:
+        """Its pattern is wrong; or it is hardly heard where it should be."""
+        patterns, weights = self.assignment.patterns, self.posterior.weights
+        mapped = self._active[(self._active < self._surveyed) | (patterns[self._active] != FREE)]
+        hardly = self.posterior.heard[mapped] @ weights <= self._concerned[mapped] @ weights / 10
+        freed, gone = mapped[(patterns[mapped] != FREE) & ~hardly], mapped[(patterns[mapped] != GONE) & hardly]
+        return Hypotheses.singly(np.concatenate([freed, gone]), np.repeat([FREE, GONE], [len(freed), len(gone)]))
+
+    def _returning(self) -> Hypotheses:
+        """It is as surveyed."""
+        active = self._active[self._active < self._surveyed]
+        changed = (self.assignment.patterns[active] != active) | (self.assignment.shifts_db[active] != 0)
+        back = active[changed & self._available(active, active)]
+        return Hypotheses.singly(back, back)
+
+    def _shifted(self) -> Hypotheses:
+        """Its power has changed."""
+        patterns = self._home(self._active)
+        usable = (patterns >= 0) & self._available(patterns, self._active)
+        active, patterns = self._active[usable], patterns[usable]
+        weights = (self.posterior.heard[active] & (self._mapped_db[patterns] > FRINGE_DB / 2)) * self.posterior.weights
+        now_db = self.assignment.shifts_db[active]
+        residuals_db = self._heights_db[active] - self._mapped_db[patterns] - now_db[:, None]
+        step_db = (weights * residuals_db).sum(axis=1) / (weights.sum(axis=1) + 1e-6)
+        # A wrong level drags the scans its own way, which hides a part of the change.
+        shifts_db = np.round(now_db + np.outer([1, 1.5], step_db))
+        tried, which = ((np.abs(shifts_db) >= LEAST_CHANGE_DB) & (np.abs(shifts_db - now_db) >= 2)).nonzero()
+        return Hypotheses.singly(active[which], patterns[which], shifts_db[tried, which])
+
+    def _inheriting(self) -> tuple[Hypotheses, Hypotheses]:
+        """It hangs where one has left; or it has traded places with another."""
+        active, routers, weights = self._active, self.posterior.traffic.routers, self.posterior.weights
+        offered = np.flatnonzero((self._mapped_db > FRINGE_DB).any(axis=1))
+        # A squared distance at the likeliest nodes picks the few patterns that are worth the full sum.
+        mapped_db, heights_db = self._mapped_db[offered], self._heights_db[active] * weights
+        counted = self.posterior.counted[active] * weights
+        now_db = self._mapped_db[self.assignment.patterns[active]]
+        distances = counted @ mapped_db.T**2 - 2 * heights_db @ mapped_db.T
+        distances -= (counted * now_db**2 - 2 * heights_db * now_db).sum(axis=1)[:, None]
+        distances[routers[active][:, None] == routers[offered]] = np.inf
+        few = len(offered) ** 2 <= _ALL_PAIRS  # then the likeliest nodes may all be wrong
+        nearest = np.argsort(distances, axis=1)[:, : None if few else _PARTNERS]
+        which, rank = (np.take_along_axis(distances, nearest, axis=1) < (np.inf if few else 0)).nonzero()
+        takers, patterns = active[which], offered[nearest[which, rank]]
+        holders, given = self._holders[patterns], self._home(takers)
+
+        heirs = (holders < 0) & (self.assignment.patterns[takers] == FREE)
+        swaps = (holders >= 0) & (given >= 0) & self._available(given, takers) & (routers[holders] != routers[takers])
+        swaps &= ~np.isnan(self.carried[holders])
+        swaps[swaps] = self._unlike(patterns[swaps], given[swaps])
+        pairs = np.column_stack([takers, holders])[swaps]
+        once = group_by(*np.sort(pairs, axis=1).T)[0]
+        traded = np.column_stack([patterns, given])[swaps][once]
+        return Hypotheses.singly(takers[heirs], patterns[heirs]), Hypotheses(
+            pairs[once], traded, np.zeros(traded.shape, "f4")
+        )
+
+    def _unlike(self, patterns: Array, others: Array) -> Array:
+        """Whether each pair of patterns differs by the least change, where either is loud."""
+        one_db, other_db = self._mapped_db[patterns], self._mapped_db[others]
+        weights = (np.maximum(one_db, other_db) > FRINGE_DB) * self.posterior.weights
+        unlike: Array = (weights * ((one_db - other_db) ** 2 - LEAST_CHANGE_DB**2)).sum(axis=1) > 0
+        return unlike
+
+    def _home(self, transmitters: Array) -> Array:
+        """The pattern that each has, or else its own."""
+        patterns = self.assignment.patterns[transmitters]
+        return np.where(patterns >= 0, patterns, self._own[transmitters])
+
+    def _available(self, patterns: Array, transmitters: Array) -> Array:
+        available: Array = (self._holders[patterns] < 0) | (self._holders[patterns] == transmitters)
+        return available
+
+
+def votes_of(posterior: Posterior, gains: Array, scans: Array) -> dict[int, float]:
+    """Each user's evidence from these scans."""
+    visits, firsts, numbers = np.unique(posterior.visits[scans], return_index=True, return_inverse=True)
+    evidence = capped(np.bincount(numbers, (gains * posterior.weights)[scans], len(visits)))
+    users, whose = np.unique(posterior.traffic.users[scans[firsts]], return_inverse=True)
+    return dict(zip(users.tolist(), np.bincount(whose, evidence).tolist(), strict=True))
+
+
+def seconded(votes: dict[int, float]) -> bool:
+    """A vote counts for half a change at most, either way. So it takes two users, and one cannot block three."""
+    return sum(min(max(vote, -CHANGE_COST / 2), CHANGE_COST / 2) for vote in votes.values()) >= CHANGE_COST
