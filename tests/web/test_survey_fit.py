@@ -14,7 +14,7 @@ from radiofix.model.ids import text_key
 from radiofix.service import Database
 from radiofix.service.showcase.scene import floor_plan
 from radiofix.service.surveying import Upload, import_surveys, survey_batches
-from radiofix.store import places, sites, surveys
+from radiofix.store import plans, sites, surveys
 
 NEW = "/api/v1/sites/new"
 POINTS = [{"x_m": 0, "y_m": 0, "lat": 49.2, "lon": 18.75}, {"x_m": 0, "y_m": 111.2, "lat": 49.201, "lon": 18.75}]
@@ -129,7 +129,7 @@ def test_rooms_that_were_merged_before_the_upgrade_add_no_duplicates(database_lo
         import_surveys(database, "depot", [Upload("file", scans_of([in_room("lab")]))], build=False)
         with database.write() as connection:
             surveys.rename_place(connection, (site := sites.get(connection, "depot")).id, "lab", "hall")
-            places.save(connection, site, [])
+            plans.save_places(connection, site, [])
             for table in ("scan_aliases", "tapped_measurements"):
                 connection.execute(sa.text(f"DROP TABLE {table}"))
             settings = config.Config(attributes={"connection": connection})

@@ -1,19 +1,15 @@
 """Moving a whole site between installations. Accounts, access and anyone's positions stay behind."""
 
-import hashlib
 from collections.abc import Sequence
 from typing import IO
 
 import msgspec
-from sqlalchemy import Connection
 
 from radiofix.formats import archive as files
 from radiofix.model.errors import ConflictError
 from radiofix.model.frames import Georeference
-from radiofix.model.plans import PlanSettings
 from radiofix.model.records import time_us_of
 from radiofix.model.scans import Frame
-from radiofix.model.transmitters import Change
 from radiofix.monitor.status import Status
 from radiofix.monitor.voices import Senders
 from radiofix.radiomap.squares import NO_SQUARES
@@ -22,9 +18,8 @@ from radiofix.service.rebuilding import rebuild
 from radiofix.service.sites import check_name
 from radiofix.service.spooling import Spool
 from radiofix.service.surveying import list_imports
-from radiofix.store import histories, places, rows, sites, statuses, surveys, test_walks, towers, web_tables
+from radiofix.store import Connection, plans, replacements, sites, statuses, surveys, test_walks, towers
 from radiofix.store.database import OpenTransaction, Transactions
-from radiofix.store.monitor_tables import transmitter_changes
 from radiofix.store.surveys import Import
 
 
@@ -32,19 +27,16 @@ def archive_site(database: Database, name: str, stream: IO[bytes]) -> int:
     """From one consistent view. Returns the number of survey scans."""
     with database.read() as connection:
         site = sites.get(connection, name)
-        records, history = surveys.imports_of(connection, site.id), histories.of_site(connection, site.id)
-        plans = sorted(rows.find(connection, web_tables.plans, site_id=site.id), key=lambda plan: plan.rank)
+        records, history = surveys.imports_of(connection, site.id), replacements.histories(connection, site.id)
+        floor_plans = plans.plans_of(connection, site.id)
         walks, walked = test_walks.listed(connection, site.id), test_walks.scans_of(connection, site.id)
         manifest = files.Manifest(
             files.VERSION,
             site.name,
             list(site.control_points),
             [files.ImportEntry(each.source, each.time, each.scans, each.added, *history[each.id]) for each in records],
-            [
-                files.PlanEntry(msgspec.json.decode(each.settings, type=PlanSettings), each.width_px, each.height_px)
-                for each in plans
-            ],
-            places.drawn(connection, site.id).outlines,
+            [files.PlanEntry(plans.settings_of(each), each.width_px, each.height_px) for each in floor_plans],
+            plans.drawn_places(connection, site.id).outlines,
             [files.WalkEntry(each.source, each.time) for each in walks],
         )
         contents = files.Contents(
@@ -52,7 +44,7 @@ def archive_site(database: Database, name: str, stream: IO[bytes]) -> int:
             _states(connection, site.id, records),
             surveys.batches(connection, site.id),
             (towers.of_import(connection, each.id) for each in records),
-            (bytes(each.data) for each in plans),
+            (plans.picture_data(connection, site.id, each.id) or b"" for each in floor_plans),
             (walked[each.id] for each in walks),
         )
         return files.write_archive(contents, stream)
@@ -60,15 +52,15 @@ def archive_site(database: Database, name: str, stream: IO[bytes]) -> int:
 
 def _states(connection: Connection, site_id: int, records: Sequence[Import]) -> files.States:
     """Without the numbers of this installation's users, who said what."""
-    numbers = {record.id: number for number, record in enumerate(records)}
+    numbers: dict[int | None, int] = {record.id: number for number, record in enumerate(records)}
     return files.States(
         msgspec.structs.replace(
             statuses.health_of(connection, site_id)[0], senders=Senders(), reviewed_import=0, screened_scan=0
         ),
         [_impersonal(each) for each in statuses.since(connection, site_id).values()],
         [
-            files.ChangeEntry(row.key, numbers.get(row.import_id), msgspec.json.decode(row.body, type=Change))
-            for row in rows.find(connection, transmitter_changes, site_id=site_id)
+            files.ChangeEntry(key, numbers.get(import_id), change)
+            for key, import_id, change in statuses.changes_of(connection, site_id)
         ],
     )
 
@@ -88,7 +80,7 @@ def is_vacant(database: Transactions, name: str) -> bool:
             or site.control_points
             or statuses.keys_of(connection, site.id)
             or sites.has_plans(connection, site)
-            or places.drawn(connection, site.id).outlines
+            or plans.drawn_places(connection, site.id).outlines
         )
 
 
@@ -111,11 +103,10 @@ def restore_site(
             raise ConflictError(f"site {name} is not empty; restore the archive under a new name")
         progress("Storing", 0, 1)
         entries = [
-            ({"source": each.source, "time_us": time_us_of(each.time), "scans": each.scans, "added": each.added},
-             histories.History(each.holds, each.replaces))
+            replacements.Entry(each.source, time_us_of(each.time), each.scans, each.added, each.holds, each.replaces)
             for each in manifest.imports
-        ]  # fmt: skip
-        ids = histories.restore(connection, site.id, survey.parts(), entries)
+        ]
+        ids = replacements.restore_imports(connection, site.id, survey.parts(), entries)
         for import_id, found in zip(ids, located, strict=True):
             towers.add(connection, import_id, found)
         site = sites.update(connection, site, frame=frame, control_points=tuple(manifest.control_points))
@@ -135,28 +126,17 @@ def _restore_states(connection: Connection, site: sites.Site, states: files.Stat
     version = statuses.health_of(connection, site.id)[1] + 1
     statuses.save(connection, site, health, version, {each.key: each for each in states.statuses}, ())
     ids: dict[int | None, int] = dict(enumerate(import_ids))
-    changes = [
-        {
-            "site_id": site.id,
-            "key": each.key,
-            "import_id": ids.get(each.shown_by),
-            "body": msgspec.json.encode(each.change),
-        }
-        for each in states.changes
-    ]
-    rows.add_all(connection, transmitter_changes, changes)
+    changes = [statuses.LoggedChange(each.key, ids.get(each.shown_by), each.change) for each in states.changes]
+    statuses.log_changes(connection, site.id, changes)
 
 
 def _restore_fieldwork(connection: Connection, site: sites.Site, archive: files.Archive) -> None:
     manifest = archive.manifest
-    for rank, plan in enumerate(manifest.plans):
-        data = archive.picture(rank)
-        rows.add(
-            connection, web_tables.plans, site_id=site.id, settings=msgspec.json.encode(plan.settings).decode(),
-            rank=rank, width_px=plan.width_px, height_px=plan.height_px, data=data,
-            digest=hashlib.blake2b(data, digest_size=8).hexdigest(),
-        )  # fmt: skip
+    plan_ids = [
+        plans.add(connection, site.id, plan.settings, archive.picture(rank), plan.width_px, plan.height_px)
+        for rank, plan in enumerate(manifest.plans)
+    ]
+    plans.reorder(connection, plan_ids)
     for number, walk in enumerate(manifest.test_walks):
-        walk_id = test_walks.add(connection, site.id, walk.source, archive.test_walk(number))
-        rows.change(connection, web_tables.test_walks, {"time_us": time_us_of(walk.time)}, id=walk_id)
-    places.save(connection, site, manifest.places)  # which also marks the map as out of date
+        test_walks.add(connection, site.id, walk.source, archive.test_walk(number), time_us_of(walk.time))
+    plans.save_places(connection, site, manifest.places)  # which also marks the map as out of date

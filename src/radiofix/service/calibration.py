@@ -5,7 +5,6 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
-from sqlalchemy import Connection
 
 from radiofix.evaluation.calibration import Calibration
 from radiofix.evaluation.evidence import Evidence, History, KeptWalk, in_frame, of_later_survey, of_test_walks
@@ -18,25 +17,32 @@ from radiofix.radiomap.corrections import Corrections
 from radiofix.radiomap.site_map import SiteMap
 from radiofix.radiomap.tile import MAP_FORMAT, Tile
 from radiofix.radiomap.tiling import cells_of, plan_tiles
-from radiofix.store import calibrations, maps, places, sites, statuses, surveys, test_walks
+from radiofix.store import Connection, maps, plans, sites, statuses, surveys, test_walks
 from radiofix.store.database import Transactions
 
 # Contributions change a map all day long. They bring a new calibration only when it has grown by this factor.
 _GROWTH = 1.25
 
 
-def recalibrated(database: Transactions, site: sites.Site, signatures: Sequence[str]) -> calibrations.Stored:
+def recalibrated(database: Transactions, site: sites.Site, signatures: Sequence[str]) -> maps.Calibration:
     """For the map of these tiles, which is about to be published."""
     with database.read() as connection:
-        stored, walks = calibrations.of_site(connection, site.id), test_walks.listed(connection, site.id)
+        stored, walks = maps.calibration(connection, site.id), test_walks.listed(connection, site.id)
         imports = _surveyors_imports(connection, site.id)
         size = int(math.log(surveys.census(connection, site.id)["scans"].sum() + 1, _GROWTH))
-        made_from = MAP_FORMAT, walks, imports, size, site.control_points, places.drawn(connection, site.id).version
+        made_from = (
+            MAP_FORMAT,
+            walks,
+            imports,
+            size,
+            site.control_points,
+            plans.drawn_places(connection, site.id).version,
+        )
         inputs = hashlib.blake2b(repr(made_from).encode(), digest_size=16).hexdigest()
         if inputs == stored.inputs:
             return stored
         if not walks and len(imports) < 2:
-            return calibrations.Stored(inputs, {})
+            return maps.Calibration(inputs, {})
         entries = maps.entries(connection, site.id, signatures)
         corrections = corrections_of(statuses.rules(connection, site.id))
 
@@ -50,7 +56,7 @@ def recalibrated(database: Transactions, site: sites.Site, signatures: Sequence[
     site_map = SiteMap(site.name, site.frame, maps.layers_of(entries, tile), _georeference(site))
     calibration = Calibration(site_map, _sources(database, site, site_map), corrections)
     found = {radio: calibration.adjustment(radio) for radio in Radio}
-    return calibrations.Stored(inputs, {radio: each for radio, each in found.items() if each.positions})
+    return maps.Calibration(inputs, {radio: each for radio, each in found.items() if each.positions})
 
 
 def stored_factors(
@@ -62,7 +68,7 @@ def stored_factors(
 ) -> Factors | None:
     """None if the site has no evidence. Methods other than `auto` read it when they are first used."""
     with database.read() as connection:
-        adjustments = calibrations.of_site(connection, site.id).adjustments
+        adjustments = maps.calibration(connection, site.id).adjustments
     if not adjustments:
         return None
     calibration = Calibration(site_map, _sources(database, site, site_map), corrections, adjustments)
@@ -77,7 +83,7 @@ def walks_and_survey(connection: Connection, site: sites.Site) -> tuple[list[Kep
         for each in test_walks.listed(connection, site.id)
     ]
     cells = {cell for walk in walks for cell in np.unique(cells_of(walk.scans)).tolist()}
-    return walks, calibrations.history(connection, site.id, sorted(cells))
+    return walks, maps.survey_history(connection, site.id, sorted(cells))
 
 
 def _sources(database: Transactions, site: sites.Site, site_map: SiteMap) -> list[Callable[[], Evidence | None]]:
@@ -88,7 +94,7 @@ def _sources(database: Transactions, site: sites.Site, site_map: SiteMap) -> lis
 
     def from_later_survey() -> Evidence | None:
         with database.read() as connection:
-            history = calibrations.history(connection, site.id, _cells_of_latest_tile(connection, site.id))
+            history = maps.survey_history(connection, site.id, _cells_of_latest_tile(connection, site.id))
         return of_later_survey(history)
 
     return [from_walks, from_later_survey]
@@ -102,8 +108,8 @@ def _cells_of_latest_tile(connection: Connection, site_id: int) -> list[int]:
     census = surveys.census(connection, site_id)
     cells, numbers = np.unique(census["cell"], return_inverse=True)
     radio = Radio.CELL if first.rows["scanned"][0] == Radio.CELL.bit else Radio.WIFI
-    plans = plan_tiles(cells, np.bincount(numbers, census["scans"]).astype(int), radio)
-    return [cell for plan in plans if cells_of(first)[0] in plan.core for cell in plan.cells.tolist()]
+    planned = plan_tiles(cells, np.bincount(numbers, census["scans"]).astype(int), radio)
+    return [cell for plan in planned if cells_of(first)[0] in plan.core for cell in plan.cells.tolist()]
 
 
 def _surveyors_imports(connection: Connection, site_id: int) -> list[surveys.Import]:

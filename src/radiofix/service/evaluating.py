@@ -18,7 +18,7 @@ from radiofix.radiomap.place_map import PlaceMap
 from radiofix.service import Database, Progress, no_progress
 from radiofix.service.locating import Maps
 from radiofix.service.surveying import survey_batches
-from radiofix.store import places, sites
+from radiofix.store import plans, sites
 
 
 def evaluate(
@@ -40,7 +40,7 @@ def evaluate(
     maps.refresh(progress)
     survey = Scans.concatenate(list(survey_batches(database, name)) if test is None or move else [])
     with database.read() as connection:
-        outlines = places.drawn(connection, sites.get(connection, name).id).outlines
+        outlines = plans.drawn_places(connection, sites.get(connection, name).id).outlines
     parts: dict[str, list[Outcomes]] = {label: [] for label in candidates}
 
     def run(locate: Callable[[Scans, Options], Fixes], surveyed: Scans, scans: Scans, step: str) -> None:

@@ -30,7 +30,7 @@ from radiofix.service import Progress, no_progress
 from radiofix.service.calibration import stored_factors
 from radiofix.service.rebuilding import rebuild
 from radiofix.service.tile_files import TileFiles
-from radiofix.store import maps, places, sites, statuses, surveys, towers
+from radiofix.store import maps, plans, sites, statuses, surveys, towers
 from radiofix.store.database import Transactions
 from radiofix.store.maps import TileReplacedError as TileReplacedError
 
@@ -166,7 +166,7 @@ class Maps:
             names = surveys.texts_of(connection, site.id, np.unique(points["place"]).tolist())
             # An undo takes a place's name away at once, and its points only at the next build.
             named = points[np.isin(points["place"], [NO_TEXT, *names])]
-            place_map = PlaceMap.of(named, names, places.drawn(connection, site.id).outlines, site.frame)
+            place_map = PlaceMap.of(named, names, plans.drawn_places(connection, site.id).outlines, site.frame)
             if before and before.site.rules_version == site.rules_version:
                 corrections = before.corrections
             else:

@@ -15,7 +15,7 @@ from radiofix.radiomap.tile import MAP_FORMAT
 from radiofix.radiomap.tiling import TilePlan, plan_tiles
 from radiofix.service import Progress, no_progress
 from radiofix.service.calibration import recalibrated
-from radiofix.store import calibrations, maps, places, sites, surveys
+from radiofix.store import maps, plans, sites, surveys
 from radiofix.store.database import Transactions
 from radiofix.store.maps import TileEntry, Tuned
 
@@ -42,7 +42,7 @@ def _attempt(database: Transactions, name: str, progress: Progress, up_to: sites
         tuned = maps.tunings_of(connection, site.id) if site.map_format == MAP_FORMAT else {}
         up_to = up_to or sites.Snapshot(site.survey_version, surveys.newest_scan(connection, site.id))
         site = site._replace(survey_version=up_to.survey_version)
-        census, drawn = surveys.census(connection, site.id, up_to.newest_scan), places.drawn(connection, site.id)
+        census, drawn = surveys.census(connection, site.id, up_to.newest_scan), plans.drawn_places(connection, site.id)
         build = _Build(database, site, census, drawn, maps.signatures(connection, site.id), tuned)
     build.run(progress)
     try:
@@ -56,7 +56,7 @@ def _attempt(database: Transactions, name: str, progress: Progress, up_to: sites
         if not maps.signatures(connection, site.id).issuperset(build.used):
             return False
         maps.publish(connection, site.id, site.survey_version, build.used, build.tuned)
-        calibrations.save(connection, site.id, calibration)
+        maps.save_calibration(connection, site.id, calibration)
         sites.update(connection, site, map_version=site.survey_version, map_format=MAP_FORMAT)
     return True
 
@@ -66,7 +66,7 @@ class _Build:
     database: Transactions
     site: sites.Site
     census: Array
-    drawn: places.Drawn
+    drawn: plans.Drawn
     stored: set[str]
     tuned_before: dict[tuple[Radio, int], Tuned]
     tuned: dict[tuple[Radio, int], Tuned] = field(default_factory=dict)
@@ -81,13 +81,13 @@ class _Build:
         cells, starts = np.unique(census["cell"], return_index=True)
         offsets = np.append(starts, len(census))
         counts = np.diff(offsets_of(census["scans"])[offsets])
-        plans, done = plan_tiles(cells, counts, radio), 0
-        contents = {plan.name: census[take_rows(offsets, cells.searchsorted(plan.cells))[1]] for plan in plans}
+        planned, done = plan_tiles(cells, counts, radio), 0
+        contents = {plan.name: census[take_rows(offsets, cells.searchsorted(plan.cells))[1]] for plan in planned}
         points: dict[tuple[int, ...], Array] = {}
 
         def scans_in(plan: TilePlan) -> Scans:
             nonlocal done
-            progress(f"Building the {radio.label} map", done, len(plans))
+            progress(f"Building the {radio.label} map", done, len(planned))
             done += 1
             with self.database.read() as connection:
                 newest = int(contents[plan.name]["newest"].max())
@@ -95,7 +95,7 @@ class _Build:
             points[plan.name] = survey_points(found.rows, drawn=bool(self.drawn.outlines))
             return found
 
-        for region, members in by_region(plans, lambda plan: int(contents[plan.name]["scans"].sum())).items():
+        for region, members in by_region(planned, lambda plan: int(contents[plan.name]["scans"].sum())).items():
             scans = int(counts[cells.searchsorted(np.concatenate([plan.core for plan in members]))].sum())
             tuned = self.tuned_before.get((radio, region))
             # A survey that was too small to validate is tried again at every change.

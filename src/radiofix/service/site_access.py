@@ -8,7 +8,6 @@ from typing import Annotated
 
 import msgspec
 from msgspec import Meta
-from sqlalchemy import Connection
 
 from radiofix.formats.writer import write_scans
 from radiofix.model.errors import ForbiddenError
@@ -18,9 +17,8 @@ from radiofix.service import sites as service
 from radiofix.service.access.callers import Caller, changing_access
 from radiofix.service.logs import audit
 from radiofix.service.surveying import survey_batches, undo_import
-from radiofix.store import rows, sites
+from radiofix.store import Connection, sites
 from radiofix.store.database import OpenTransaction
-from radiofix.store.server_tables import site_policies
 
 
 class Policy(Record, frozen=True, omit_defaults=False):
@@ -99,12 +97,10 @@ def undo(database: Database, caller: Caller, name: str, import_id: int) -> int:
 
 def policy_of(database: Database, caller: Caller, name: str) -> Policy:
     with database.read() as connection:
-        row = rows.first(connection, site_policies, site_id=usable_site(connection, caller, name).id)
-    return Policy(row.single_transmitter, row.contributions) if row else Policy()
+        return Policy(**sites.policy(connection, usable_site(connection, caller, name).id)._asdict())
 
 
 def set_policy(database: Database, caller: Caller, name: str, policy: Policy) -> None:
     with changing_access(database) as connection:
-        values = msgspec.structs.asdict(policy)
-        rows.put(connection, site_policies, [{"site_id": usable_site(connection, caller, name).id, **values}])
+        sites.set_policy(connection, usable_site(connection, caller, name).id, **msgspec.structs.asdict(policy))
         audit(connection, caller, "site.policy", name, msgspec.json.encode(policy).decode())

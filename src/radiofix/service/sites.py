@@ -16,7 +16,7 @@ from radiofix.radiomap.outlines import outlined
 from radiofix.service import Database
 from radiofix.service.events import ask_to_refresh
 from radiofix.service.rebuilding import rebuild
-from radiofix.store import calibrations, maps, places, sites, surveys, test_walks
+from radiofix.store import maps, plans, sites, surveys, test_walks
 from radiofix.store.database import Transactions
 
 MAX_NAME_LENGTH = 100
@@ -75,13 +75,13 @@ def describe_site(database: Database, name: str, *, build: bool = True) -> SiteD
         rebuild(database, name)
     with database.read() as connection:
         site = sites.get(connection, name)
-        survey = outlined(surveys.positions(connection, site.id), places.drawn(connection, site.id).outlines)
+        survey = outlined(surveys.positions(connection, site.id), plans.drawn_places(connection, site.id).outlines)
         labels = {
             label: [survey.texts[key] for key in np.unique(survey.rows[label]).tolist() if key]
             for label in ("building", "floor", "place")
         }
         entries, tunings = maps.entries(connection, site.id), maps.tunings_of(connection, site.id)
-        adjustments = calibrations.of_site(connection, site.id).adjustments
+        adjustments = maps.calibration(connection, site.id).adjustments
         radios = [radio for radio in Radio if any(each.radio is radio for each in entries)]
         return SiteDetails(
             **msgspec.structs.asdict(_summary(site, surveys.census(connection, site.id))),

@@ -1,4 +1,4 @@
-"""Built tiles and tuned parameters. All of it can be made again from the survey."""
+"""Built tiles, tuned parameters, calibrations and cross-validated errors. All of it can be made again."""
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -9,13 +9,19 @@ import numpy as np
 import sqlalchemy as sa
 from sqlalchemy import Connection
 
+from radiofix.evaluation.calibration import Adjustment
+from radiofix.evaluation.evidence import ORIGIN, History
 from radiofix.model.arrays import Array
 from radiofix.model.ids import Radio
 from radiofix.radiomap.place_map import SURVEY_POINT
 from radiofix.radiomap.site_map import TALLY, Layer
 from radiofix.radiomap.tile import Tile, Tuning
-from radiofix.store.database import insert_new
-from radiofix.store.tables import map_tiles, tiles, tunings
+from radiofix.store import rows, surveys
+from radiofix.store.database import chunks, insert_new
+from radiofix.store.monitor_tables import superseded
+from radiofix.store.replacements import HELD_BACK
+from radiofix.store.tables import calibrations, holdings, imports, map_tiles, scans, tiles, tunings
+from radiofix.store.web_tables import validations
 
 
 class TileReplacedError(Exception):
@@ -38,12 +44,12 @@ class TileEntry(NamedTuple):
 
 def tunings_of(connection: Connection, site_id: int) -> dict[tuple[Radio, int], Tuned]:
     """By radio and region."""
-    rows = connection.execute(sa.select(tunings).where(tunings.c.site_id == site_id))
+    found = connection.execute(sa.select(tunings).where(tunings.c.site_id == site_id))
     return {
         (Radio.named(row.radio), row.region): Tuned(
             row.version, row.scans, msgspec.json.decode(row.tuning, type=Tuning)
         )
-        for row in rows
+        for row in found
     }
 
 
@@ -68,12 +74,12 @@ def publish(
         connection.execute(sa.delete(table).where(table.c.site_id == site_id))
     listed = [{"site_id": site_id, "position": at, "signature": signature} for at, signature in enumerate(used)]
     insert_new(connection, map_tiles, listed)
-    rows = [
+    values = [
         {"site_id": site_id, "radio": radio.label, "region": region, "version": each.version, "scans": each.scans}
         | {"tuning": msgspec.json.encode(each.tuning).decode()}
         for (radio, region), each in tuned.items()
     ]
-    insert_new(connection, tunings, rows)
+    insert_new(connection, tunings, values)
     in_use = sa.select(map_tiles.c.signature).where(map_tiles.c.site_id == site_id)
     old = (tiles.c.site_id == site_id) & (tiles.c.survey_version <= version)
     connection.execute(sa.delete(tiles).where(old & tiles.c.signature.not_in(in_use)))
@@ -111,3 +117,48 @@ def tile_data(connection: Connection, site_id: int, signature: str) -> bytes | N
     query = sa.select(tiles.c.data).where((tiles.c.site_id == site_id) & (tiles.c.signature == signature))
     data: bytes | None = connection.scalar(query)
     return data
+
+
+def save_validation(connection: Connection, site_id: int, survey_version: int, data: bytes) -> None:
+    rows.put(connection, validations, [{"site_id": site_id, "survey_version": survey_version, "data": data}])
+
+
+def validation(connection: Connection, site_id: int) -> tuple[int, bytes] | None:
+    """The site's last cross-validation, after the version of the survey that it tested."""
+    row = rows.first(connection, validations, site_id=site_id)
+    return row and (row.survey_version, row.data)
+
+
+class Calibration(NamedTuple):
+    inputs: str  # a digest of what they were made from
+    adjustments: Mapping[Radio, Adjustment]  # of `auto`, for the radios that have evidence
+
+
+def calibration(connection: Connection, site_id: int) -> Calibration:
+    row = rows.first(connection, calibrations, site_id=site_id)
+    if row is None:
+        return Calibration("", {})
+    by_label = msgspec.json.decode(row.adjustments, type=dict[str, Adjustment])
+    return Calibration(row.inputs, {Radio.named(label): each for label, each in by_label.items()})
+
+
+def save_calibration(connection: Connection, site_id: int, stored: Calibration) -> None:
+    adjustments = msgspec.json.encode({radio.label: each for radio, each in stored.adjustments.items()}).decode()
+    rows.put(connection, calibrations, [{"site_id": site_id, "inputs": stored.inputs, "adjustments": adjustments}])
+
+
+def survey_history(connection: Connection, site_id: int, cells: Sequence[int]) -> History:
+    """The scans that the map holds in these cells."""
+    query = sa.select(scans.c.id, sa.func.min(holdings.c.import_id)).join(holdings).group_by(scans.c.id)
+    query = query.where(scans.c.site_id == site_id, scans.c.scanned != 0)
+    firsts = {
+        scan_id: import_id
+        for part in chunks(cells)
+        for scan_id, import_id in connection.execute(query.where(scans.c.cell.in_(part)))
+    }
+    replaces = sa.exists().where(superseded.c.import_id == imports.c.id, ~HELD_BACK)
+    listed = sa.select(imports.c.id, imports.c.time_us, replaces, imports.c.source == surveys.CONTRIBUTIONS)
+    found = connection.execute(listed.where(imports.c.site_id == site_id).order_by(imports.c.id))
+    origins = np.array([tuple(row) for row in found], ORIGIN)
+    numbers = origins["number"].searchsorted([firsts[scan_id] for scan_id in sorted(firsts)])
+    return History(surveys.in_cells(connection, site_id, cells, max(firsts, default=0)), origins[numbers])

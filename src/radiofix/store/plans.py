@@ -1,15 +1,16 @@
-"""A site's floor plans."""
+"""A site's floor plans, and the outlines of its drawn places."""
 
 import hashlib
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import msgspec
 import sqlalchemy as sa
 from sqlalchemy import Connection
 
-from radiofix.model.plans import Plan, PlanSettings
-from radiofix.store import rows
-from radiofix.store.web_tables import plans
+from radiofix.model.plans import Outline, Plan, PlanSettings
+from radiofix.store import rows, sites
+from radiofix.store.web_tables import places, plans
 
 
 def plans_of(connection: Connection, site_id: int) -> list[Plan]:
@@ -43,11 +44,34 @@ def remove(connection: Connection, site_id: int, plan_id: int) -> bool:
     return bool(rows.remove(connection, plans, id=plan_id, site_id=site_id))
 
 
+def settings_of(plan: Plan) -> PlanSettings:
+    return msgspec.convert(plan, PlanSettings, from_attributes=True)
+
+
 def save_settings(connection: Connection, plan: Plan) -> None:
-    settings = msgspec.convert(plan, PlanSettings, from_attributes=True)
-    rows.change(connection, plans, {"settings": msgspec.json.encode(settings).decode()}, id=plan.id)
+    rows.change(connection, plans, {"settings": msgspec.json.encode(settings_of(plan)).decode()}, id=plan.id)
 
 
 def picture_data(connection: Connection, site_id: int, plan_id: int) -> bytes | None:
     data = connection.scalar(sa.select(plans.c.data).filter_by(id=plan_id, site_id=site_id))
     return None if data is None else bytes(data)
+
+
+class Drawn(NamedTuple):
+    version: int
+    outlines: list[Outline]
+
+
+def drawn_places(connection: Connection, site_id: int) -> Drawn:
+    row = rows.first(connection, places, site_id=site_id)
+    return Drawn(row.version, msgspec.json.decode(row.outlines, type=list[Outline])) if row else Drawn(0, [])
+
+
+def save_places(
+    connection: Connection, site: sites.Site, outlines: Sequence[Outline], *, rewritten: bool = False
+) -> None:
+    """Also puts the site's map out of date. Its tiles are kept, unless stored scans were `rewritten`."""
+    version = site.survey_version + 1 if rewritten else drawn_places(connection, site.id).version
+    values = {"site_id": site.id, "version": version, "outlines": msgspec.json.encode(outlines).decode()}
+    rows.put(connection, places, [values])
+    sites.update(connection, site, survey_version=site.survey_version + 1)

@@ -1,13 +1,18 @@
-"""Surveys that replace older ones. An old scan stays whole; only its `scanned` column keeps it out of the map."""
+"""Which scans each import holds, and which older ones it replaces.
 
-from collections.abc import Sequence
+A replaced scan stays whole; only its `scanned` column keeps it out of the map.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import sqlalchemy as sa
 from sqlalchemy import Connection
 
-from radiofix.model.scans import ROW
-from radiofix.store import rows
+from radiofix.model.scans import ROW, Scans
+from radiofix.store import rows, surveys
 from radiofix.store.database import chunks, insert_new
 from radiofix.store.monitor_tables import superseded
 from radiofix.store.tables import holdings, imports, scans
@@ -85,3 +90,54 @@ def _mark(connection: Connection, scan_ids: Sequence[int]) -> None:
             left[row.scan_id] &= ~row.radios
         for bits in set(left.values()):
             rows.change(connection, scans, {"scanned": bits}, id=[id_ for id_, each in left.items() if each == bits])
+
+
+class History(NamedTuple):
+    """Scans are named by their order in the survey, which outlasts their ids."""
+
+    holds: list[int]
+    replaces: dict[int, int]  # the bits of the radios
+
+
+class Entry(NamedTuple):
+    """An import to be restored, with its history."""
+
+    source: str
+    time_us: int
+    scans: int
+    added: int
+    holds: list[int]
+    replaces: dict[int, int]
+
+
+def histories(connection: Connection, site_id: int) -> dict[int, History]:
+    """By import id."""
+    numbers = {id_: number for number, id_ in enumerate(_scan_ids(connection, site_id))}
+    found: dict[int, History] = defaultdict(lambda: History([], {}))
+    own = imports.c.site_id == site_id
+    for import_id, scan_id in connection.execute(
+        sa.select(holdings).join(imports).where(own).order_by(holdings.c.scan_id)
+    ):
+        found[import_id].holds.append(numbers[scan_id])
+    for import_id, scan_id, radios in connection.execute(sa.select(superseded).join(imports).where(own)):
+        found[import_id].replaces[numbers[scan_id]] = radios
+    return found
+
+
+def restore_imports(
+    connection: Connection, site_id: int, survey: Iterable[Scans], entries: Sequence[Entry]
+) -> list[int]:
+    """Into a site that has no scans. Returns the imports' ids."""
+    rows.remove(connection, imports, id=surveys.add(connection, site_id, survey, "", 0).id)
+    scan_ids, import_ids = _scan_ids(connection, site_id), []
+    for entry in entries:
+        values = {"source": entry.source, "time_us": entry.time_us, "scans": entry.scans, "added": entry.added}
+        import_ids.append(import_id := rows.add(connection, imports, site_id=site_id, **values).id)
+        for part in chunks(sorted(set(entry.holds))):
+            rows.add_all(connection, holdings, [{"import_id": import_id, "scan_id": scan_ids[at]} for at in part])
+        set_aside(connection, import_id, {scan_ids[at]: bits for at, bits in entry.replaces.items()})
+    return import_ids
+
+
+def _scan_ids(connection: Connection, site_id: int) -> list[int]:
+    return sorted(connection.scalars(sa.select(scans.c.id).where(scans.c.site_id == site_id)))

@@ -1,22 +1,30 @@
-"""The monitor's statuses, one row a transmitter."""
+"""The monitor's statuses, one row a transmitter, and the log of their changes."""
 
 from collections.abc import Collection, Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 import sqlalchemy as sa
 from sqlalchemy import Connection
 
+from radiofix.model.accounts import Page
+from radiofix.model.transmitters import Change
 from radiofix.monitor.health import SiteHealth
 from radiofix.monitor.status import Status
 from radiofix.radiomap.squares import SQUARE
 from radiofix.store import rows, sites
 from radiofix.store.database import chunks
-from radiofix.store.monitor_tables import site_health, statuses
+from radiofix.store.monitor_tables import site_health, statuses, transmitter_changes
 
 _ENCODER = msgspec.msgpack.Encoder(enc_hook=lambda squares: squares.tobytes())
 _DECODER = msgspec.msgpack.Decoder(Status, dec_hook=lambda _, data: np.frombuffer(data, SQUARE))
+
+
+class LoggedChange(NamedTuple):
+    key: int
+    import_id: int | None  # the survey that showed it
+    change: Change
 
 
 def health_of(connection: Connection, site_id: int) -> tuple[SiteHealth, int]:
@@ -77,3 +85,40 @@ def advance_screening(connection: Connection, site: sites.Site, scan_id: int) ->
     if behind := health.screened_scan < scan_id:
         save(connection, site, msgspec.structs.replace(health, screened_scan=scan_id), version + 1, {}, ())
     return behind
+
+
+def log_changes(connection: Connection, site_id: int, changes: Iterable[LoggedChange]) -> None:
+    values = [
+        {"site_id": site_id, "key": key, "import_id": import_id, "body": msgspec.json.encode(change)}
+        for key, import_id, change in changes
+    ]
+    rows.add_all(connection, transmitter_changes, values)
+
+
+def forget_changes(connection: Connection, site_id: int, keys: list[int]) -> None:
+    rows.remove(connection, transmitter_changes, site_id=site_id, key=keys)
+
+
+def trim_changes(connection: Connection, site_id: int, most: int) -> None:
+    """The newest stay."""
+    ids = sa.select(transmitter_changes.c.id).filter_by(site_id=site_id).order_by(transmitter_changes.c.id.desc())
+    if last := connection.scalar(ids.offset(most).limit(1)):
+        rows.remove(connection, transmitter_changes, transmitter_changes.c.id <= last, site_id=site_id)
+
+
+def changes_of(connection: Connection, site_id: int, import_id: int | None = None) -> list[LoggedChange]:
+    """Oldest first: all, or those that an import showed."""
+    shown = [] if import_id is None else [transmitter_changes.c.import_id == import_id]
+    return [
+        LoggedChange(row.key, row.import_id, msgspec.json.decode(row.body, type=Change))
+        for row in rows.find(connection, transmitter_changes, *shown, site_id=site_id)
+    ]
+
+
+def page_of_changes(
+    connection: Connection, site_id: int, keys: list[int] | None, cursor: int | None, limit: int
+) -> Page[Change]:
+    """Newest first: all, or those of these transmitters."""
+    which = [] if keys is None else [transmitter_changes.c.key.in_(keys)]
+    found, rest = rows.page(connection, transmitter_changes, cursor, limit, *which, newest_first=True, site_id=site_id)
+    return Page([msgspec.json.decode(row.body, type=Change) for row in found], rest)

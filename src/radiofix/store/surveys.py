@@ -139,8 +139,18 @@ def remove(connection: Connection, site_id: int, import_id: int) -> int:
 
 
 def imports_of(connection: Connection, site_id: int) -> list[Import]:
-    columns = (imports.c[name] for name in ("id", "source", "time_us", "scans", "added"))
-    query = sa.select(*columns).where(imports.c.site_id == site_id).order_by(imports.c.id)
+    return _imports(connection, imports.c.site_id == site_id)
+
+
+def uploads_after(connection: Connection, site_id: int, import_id: int) -> list[Import]:
+    """The later imports that are not pools of contributions."""
+    return _imports(
+        connection, imports.c.site_id == site_id, imports.c.id > import_id, imports.c.source != CONTRIBUTIONS
+    )
+
+
+def _imports(connection: Connection, *where: sa.ColumnElement[bool]) -> list[Import]:
+    query = sa.select(*imports.c["id", "source", "time_us", "scans", "added"]).where(*where).order_by(imports.c.id)
     return [_import(*row) for row in connection.execute(query)]
 
 

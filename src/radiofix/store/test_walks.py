@@ -23,8 +23,9 @@ class Walk(msgspec.Struct, frozen=True):
     scans: int
 
 
-def add(connection: Connection, site_id: int, source: str, scans: Scans) -> int:
-    values = {"site_id": site_id, "source": source, "time_us": rows.now_us(), "scans": len(scans), "data": _pack(scans)}
+def add(connection: Connection, site_id: int, source: str, scans: Scans, time_us: int | None = None) -> int:
+    time_us = rows.now_us() if time_us is None else time_us
+    values = {"site_id": site_id, "source": source, "time_us": time_us, "scans": len(scans), "data": _pack(scans)}
     outdate_calibration(connection, site_id)
     return int(connection.execute(sa.insert(table).values(values).returning(table.c.id)).scalar_one())
 

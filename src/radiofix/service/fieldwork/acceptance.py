@@ -5,7 +5,6 @@ from datetime import datetime
 
 import msgspec
 import numpy as np
-from sqlalchemy import Connection
 
 from radiofix.evaluation.evidence import distinct_scans
 from radiofix.evaluation.metrics import Metrics, Outcomes, check_truth, measure
@@ -26,7 +25,7 @@ from radiofix.service.calibration import walks_and_survey
 from radiofix.service.fieldwork.layout import survey_positions
 from radiofix.service.locating import Maps
 from radiofix.service.site_access import changing, usable_site
-from radiofix.store import places, rows, sites, test_walks
+from radiofix.store import Connection, clock, plans, sites, test_walks
 from radiofix.store.test_walks import Walk as Walk
 
 MAX_TEST_SCANS = 200_000
@@ -103,7 +102,7 @@ def acceptance(database: Database, caller: Caller, name: str, within_m: float, s
     with database.read() as connection:
         site = usable_site(connection, caller, name)
         (walks, nearby), survey = walks_and_survey(connection, site), survey_positions(connection, site)
-        outlines = places.drawn(connection, site.id).outlines
+        outlines = plans.drawn_places(connection, site.id).outlines
     if not walks:
         raise ConflictError(f"site {name} has no test walks yet")
     test, _, repeated, also_surveyed = distinct_scans(walks, nearby.scans)
@@ -126,7 +125,7 @@ def acceptance(database: Database, caller: Caller, name: str, within_m: float, s
     drawn = np.flatnonzero(truth["frame"] == site.frame if site.frame else [])[:: len(truth) // _DRAWN + 1]
     spots = zip(truth[drawn][["floor", "east", "north"]].tolist(), within[drawn].tolist(), strict=True)
     return Acceptance(
-        name, moment(rows.now_us()), within_m, share, len(survey), len(walks), repeated, also_surveyed,
+        name, moment(clock.now_us()), within_m, share, len(survey), len(walks), repeated, also_surveyed,
         bool((truth["extra"] == text_key(SIMULATED)).any()),
         result(None, np.ones(len(truth), bool)), by("floor"), by("place"), by("device"),
         [Spot(test.texts.get(floor), east, north, met) for (floor, east, north), met in spots],

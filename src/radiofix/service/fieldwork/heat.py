@@ -5,7 +5,6 @@ import threading
 import msgspec
 import numpy as np
 from cachetools import LRUCache, cached
-from sqlalchemy import Connection
 
 from radiofix.evaluation.footprint import building_on, lines_of
 from radiofix.evaluation.heat import Grid, Heat
@@ -22,8 +21,7 @@ from radiofix.service.access.callers import Caller
 from radiofix.service.evaluating import evaluate
 from radiofix.service.fieldwork.layout import on_floor, survey_positions
 from radiofix.service.site_access import usable_site
-from radiofix.store import places, plans, rows, sites, surveys
-from radiofix.store.web_tables import validations
+from radiofix.store import Connection, maps, plans, sites, surveys
 
 _CACHED_PLANS = 100
 _SPOT = ["east", "north", "floor", "frame"]
@@ -44,7 +42,7 @@ def coverage(database: Database, caller: Caller, name: str, floor: str | None) -
 
     with database.read() as connection:
         site = usable_site(connection, caller, name)
-        scans, outlines = survey_positions(connection, site).rows, places.drawn(connection, site.id).outlines
+        scans, outlines = survey_positions(connection, site).rows, plans.drawn_places(connection, site.id).outlines
         if not (grid := Grid.of(scans[on_floor(scans, floor) & (scans["scanned"] != 0)])):
             return Heat()
         shown = [
@@ -91,22 +89,21 @@ def cross_validate(database: Database, caller: Caller, name: str) -> Metrics:
     data = msgspec.msgpack.encode((metrics, found.tobytes()))
     with database.write() as connection:
         if (now := sites.find(connection, name, lock=True)) and now.id == site.id:
-            rows.put(
-                connection, validations, [{"site_id": site.id, "survey_version": site.survey_version, "data": data}]
-            )
+            maps.save_validation(connection, site.id, site.survey_version, data)
     return metrics
 
 
 def errors(database: Database, caller: Caller, name: str, floor: str | None) -> ErrorHeat:
     with database.read() as connection:
         site = usable_site(connection, caller, name)
-        kept = rows.first(connection, validations, site_id=site.id)
+        kept = maps.validation(connection, site.id)
     if kept is None:
         return ErrorHeat(Heat(), None, False)
-    metrics, data = msgspec.msgpack.decode(kept.data, type=tuple[Metrics, bytes])
+    survey_version, packed = kept
+    metrics, data = msgspec.msgpack.decode(packed, type=tuple[Metrics, bytes])
     found = np.frombuffer(data, _ERROR)
     found, heat = found[on_floor(found, floor)], Heat()
     if grid := Grid.of(found):
         means_m = grid.means(found["error_m"])
         heat = grid.heat(means_m, grid.worst(means_m))
-    return ErrorHeat(heat, metrics, kept.survey_version == site.survey_version)
+    return ErrorHeat(heat, metrics, survey_version == site.survey_version)

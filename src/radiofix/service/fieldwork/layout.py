@@ -18,8 +18,7 @@ from radiofix.radiomap.outlines import outlined
 from radiofix.service import Database
 from radiofix.service.access.callers import RESTORES, Caller
 from radiofix.service.site_access import usable_site
-from radiofix.store import Connection, places, sites, surveys, versions
-from radiofix.store.plans import plans_of
+from radiofix.store import Connection, plans, sites, surveys, versions
 
 _CACHED_SCANS = 2_000_000
 _positions: LRUCache[Hashable, Scans] = LRUCache(_CACHED_SCANS, lambda each: min(len(each) + 1, _CACHED_SCANS))
@@ -56,7 +55,7 @@ def survey_positions(connection: Connection, site: sites.Site) -> Scans:
     with _lock:
         found = _positions.get(key)
     if found is None:
-        found = outlined(surveys.positions(connection, site.id), places.drawn(connection, site.id).outlines)
+        found = outlined(surveys.positions(connection, site.id), plans.drawn_places(connection, site.id).outlines)
         with _lock:
             _positions[key] = found
     return found
@@ -71,10 +70,10 @@ def on_floor(scans: Array, floor: str | None) -> Array:
 def layout_of(database: Database, caller: Caller, name: str) -> Layout:
     with database.read() as connection:
         site = usable_site(connection, caller, name)
-        survey, plans = survey_positions(connection, site), plans_of(connection, site.id)
-        outlines = places.drawn(connection, site.id).outlines
+        survey, floor_plans = survey_positions(connection, site), plans.plans_of(connection, site.id)
+        outlines = plans.drawn_places(connection, site.id).outlines
     surveyed = np.unique(survey.rows["floor"][survey.rows["frame"] != Frame.NONE]).tolist()
-    planned = list(dict.fromkeys(each.floor for each in plans))
+    planned = list(dict.fromkeys(each.floor for each in floor_plans))
     floors = sorted(
         {*planned, *(survey.texts.get(key) for key in surveyed), *(each.floor for each in outlines)},
         key=lambda floor: (floor is not None, floor_order(floor or "")),
@@ -83,14 +82,21 @@ def layout_of(database: Database, caller: Caller, name: str) -> Layout:
     turns = iter(planned)
     levels = [_level(survey.rows, next(turns) if floor in planned else floor) for floor in floors]
     return Layout(
-        site.name, site.frame.label, len(survey), site.map_is_current, levels, plans, outlines, [*site.control_points]
+        site.name,
+        site.frame.label,
+        len(survey),
+        site.map_is_current,
+        levels,
+        floor_plans,
+        outlines,
+        [*site.control_points],
     )
 
 
 def require_as_shown(connection: Connection, site: sites.Site, was: Was) -> None:
     """Points that were clicked on a plan mean nothing once that has moved. `was` holds fields of the `Layout`."""
     if was:
-        shown = _Shown(plans_of(connection, site.id), [*site.control_points])
+        shown = _Shown(plans.plans_of(connection, site.id), [*site.control_points])
         require_unchanged(f"the site {site.name}", shown, was)
 
 

@@ -16,7 +16,7 @@ from radiofix.service import Database
 from radiofix.service.access.callers import Caller
 from radiofix.service.fieldwork.layout import require_as_shown, survey_positions
 from radiofix.service.site_access import changing, usable_site
-from radiofix.store import Connection, places, sites, surveys, test_walks
+from radiofix.store import Connection, plans, sites, surveys, test_walks
 
 MAX_OUTLINES = 5000
 
@@ -31,7 +31,7 @@ class Place(msgspec.Struct, frozen=True):
 def list_places(database: Database, caller: Caller, name: str) -> list[Place]:
     with database.read() as connection:
         site = usable_site(connection, caller, name)
-        survey, outlines = survey_positions(connection, site), places.drawn(connection, site.id).outlines
+        survey, outlines = survey_positions(connection, site), plans.drawn_places(connection, site.id).outlines
     labels = survey.rows[survey.rows["place"] != 0][["place", "building", "floor"]]
     firsts, groups = group_by(labels["place"], labels["building"], labels["floor"])
     counts: Counter[tuple[str, ...]] = Counter()
@@ -53,23 +53,23 @@ def draw_place(
     with changing(database, caller, name, "place.draw", outline.place) as transaction:
         site = sites.get(connection := transaction.connection, name)
         require_as_shown(connection, site, was)
-        if len(outlines := places.drawn(connection, site.id).outlines) >= MAX_OUTLINES:
+        if len(outlines := plans.drawn_places(connection, site.id).outlines) >= MAX_OUTLINES:
             raise ConflictError(f"a site holds at most {MAX_OUTLINES:,} outlines")
         if not extend and text_key(outline.place) in _names(connection, site, outlines):
             raise ConflictError(
                 f"there is already a place named {outline.place!r}; choose another name, or `extend=true` - at `place`"
             )
-        places.save(connection, site, [*outlines, outline])
+        plans.save_places(connection, site, [*outlines, outline])
 
 
 def erase_outlines(database: Database, caller: Caller, name: str, place: str) -> None:
     """The scans within them go back to their own labels."""
     with changing(database, caller, name, "place.erase", place) as transaction:
         site = sites.get(connection := transaction.connection, name)
-        outlines = places.drawn(connection, site.id).outlines
+        outlines = plans.drawn_places(connection, site.id).outlines
         if len(kept := [each for each in outlines if each.place != place]) == len(outlines):
             raise NotFoundError(f"site {name} has no outline of {place!r}")
-        places.save(connection, site, kept)
+        plans.save_places(connection, site, kept)
 
 
 def rename_place(database: Database, caller: Caller, name: str, place: str, new_name: str, merge: bool) -> None:
@@ -78,7 +78,7 @@ def rename_place(database: Database, caller: Caller, name: str, place: str, new_
     action = "place.merge" if merge else "place.rename"
     with changing(database, caller, name, action, f"{place} to {new_name}") as transaction:
         site = sites.get(connection := transaction.connection, name)
-        outlines = places.drawn(connection, site.id).outlines
+        outlines = plans.drawn_places(connection, site.id).outlines
         known = _names(connection, site, outlines)
         if old_key not in known:
             raise NotFoundError(f"site {name} has no place named {place!r}")
@@ -91,7 +91,7 @@ def rename_place(database: Database, caller: Caller, name: str, place: str, new_
                 texts = {**scans.texts, new_key: new_name}
                 test_walks.overwrite(connection, walk_id, replace(scans, rows=renamed, texts=texts))
         outlines = [Outline(new_name, each.corners, each.floor) if each.place == place else each for each in outlines]
-        places.save(connection, site, outlines, rewritten=True)
+        plans.save_places(connection, site, outlines, rewritten=True)
 
 
 def _names(connection: Connection, site: sites.Site, outlines: Sequence[Outline]) -> set[int]:

@@ -26,7 +26,7 @@ from radiofix.service.fieldwork.layout import survey_positions
 from radiofix.service.fieldwork.plans import unknown_plan
 from radiofix.service.monitoring.operating import move_findings
 from radiofix.service.site_access import changing, usable_site
-from radiofix.store import Connection, places, plans, sites, surveys, tap_logs, test_walks
+from radiofix.store import Connection, plans, sites, surveys, tap_logs, test_walks
 from radiofix.store.database import OpenTransaction
 
 _TAPPED = "taps-"  # how the traces of scans that were placed by taps begin
@@ -143,7 +143,7 @@ class _Change:
 
     def _look_on_plans(self) -> None:
         connection, site_id, move = self._connection, self._site.id, self._move
-        outlines = places.drawn(connection, site_id).outlines
+        outlines = plans.drawn_places(connection, site_id).outlines
         self._offer("outlines", sum(move.outline(each) != each for each in outlines), True)
 
         walks = test_walks.scans_of(connection, site_id).values()
@@ -202,9 +202,9 @@ class _Change:
         if rewritten := self._carries("taps") or self._carries("imported_scans"):
             self._store_scans()
         if rewritten or self._carries("outlines"):
-            outlines = places.drawn(connection, site.id).outlines
+            outlines = plans.drawn_places(connection, site.id).outlines
             outlines = list(map(move.outline, outlines)) if self._carries("outlines") else outlines
-            places.save(connection, site, outlines, rewritten=rewritten)
+            plans.save_places(connection, site, outlines, rewritten=rewritten)
 
     def _refuse_mixed_floors(self) -> None:
         """What two plans hold could never be told apart again."""

@@ -5,8 +5,6 @@ from contextlib import contextmanager
 from typing import Literal
 
 import msgspec
-import sqlalchemy as sa
-from sqlalchemy import Connection
 
 from radiofix.model.scans import Frame
 from radiofix.monitor.descriptions import described
@@ -14,9 +12,8 @@ from radiofix.monitor.monitor import Monitor
 from radiofix.monitor.status import State, Status
 from radiofix.radiomap.site_map import SiteMap
 from radiofix.service.events import announce
-from radiofix.store import rows, sites, statuses, surveys
+from radiofix.store import Connection, sites, statuses, surveys
 from radiofix.store.database import Transactions
-from radiofix.store.monitor_tables import transmitter_changes
 
 MOST_CHANGES = 10_000
 _OF_OPERATOR = ("allow", "deny", "allowing", "reviewed_import", "screened_scan", "observed")
@@ -67,13 +64,12 @@ class Ledger:
             if (about := changed[each.key]) and (each.state is State.MOBILE or each.key not in mobile)
         ]
         # Where a mobile transmitter was is where its owner was.
-        rows.remove(connection, transmitter_changes, site_id=site.id, key=mobile)
-        values = [{"key": key, "body": msgspec.json.encode(change)} for key, change in changes]
-        rows.add_all(
-            connection, transmitter_changes, [{"site_id": site.id, "import_id": import_id} | each for each in values]
-        )
+        statuses.forget_changes(connection, site.id, mobile)
         if changes:
-            _trim(connection, site.id)
+            statuses.log_changes(
+                connection, site.id, [statuses.LoggedChange(key, import_id, it) for key, it in changes]
+            )
+            statuses.trim_changes(connection, site.id, MOST_CHANGES)
             announce(connection, site, "transmitter", [msgspec.to_builtins(change) for _, change in changes])
 
         told = [(change.change, change.summary) for _, change in changes]
@@ -106,9 +102,3 @@ def _texts_for(connection: Connection, site_id: int, found: Iterable[Status]) ->
         keys |= {0 if each.id else each.key, each.predecessor}
         keys |= {int(square[name]) for square in (*each.was, *each.now) for name in ("building", "floor", "room")}
     return surveys.texts_of(connection, site_id, list(keys - {0}))
-
-
-def _trim(connection: Connection, site_id: int) -> None:
-    ids = sa.select(transmitter_changes.c.id).filter_by(site_id=site_id).order_by(transmitter_changes.c.id.desc())
-    if last := connection.scalar(ids.offset(MOST_CHANGES).limit(1)):
-        rows.remove(connection, transmitter_changes, transmitter_changes.c.id <= last, site_id=site_id)

@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
-import msgspec
 import numpy as np
 
 from radiofix.model.accounts import Page
@@ -20,8 +19,7 @@ from radiofix.monitor.descriptions import distance_m, positions_of
 from radiofix.monitor.status import State, Status
 from radiofix.service import Database
 from radiofix.service.monitoring.sightings import kept_sightings
-from radiofix.store import replacements, rows, sites, statuses
-from radiofix.store.monitor_tables import transmitter_changes
+from radiofix.store import replacements, sites, statuses
 
 _AREA_M = {Frame.LOCAL: 20.0, Frame.WGS84: 100.0}
 _MOST_AREAS, _MOST_SPOTS = 20, 1000
@@ -56,13 +54,11 @@ def page_of_transmitters(
 def history(database: Database, name: str, of: str | None, cursor: int | None, limit: int) -> Page[Change]:
     """Newest first."""
     with database.read() as connection:
-        match: dict[str, Any] = {"site_id": sites.get(connection, name).id}
+        site, keys = sites.get(connection, name), None
         if of is not None:
-            known = statuses.since(connection, match["site_id"]).values()
-            named = [each.key for each in known if of in (each.name, each.group)]
-            match["key"] = [*named, *(IDENTIFY[radio](of)[0] for radio in Radio)]
-        found, rest = rows.page(connection, transmitter_changes, cursor, limit, newest_first=True, **match)
-    return Page([msgspec.json.decode(row.body, type=Change) for row in found], rest)
+            named = [each.key for each in statuses.since(connection, site.id).values() if of in (each.name, each.group)]
+            keys = [*named, *(IDENTIFY[radio](of)[0] for radio in Radio)]
+        return statuses.page_of_changes(connection, site.id, keys, cursor, limit)
 
 
 def health(database: Database, name: str) -> Health:

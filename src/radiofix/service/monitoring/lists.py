@@ -1,7 +1,6 @@
 """A site's allow and deny lists."""
 
 import numpy as np
-from sqlalchemy import Connection
 
 from radiofix.model.ids import Radio
 from radiofix.model.scans import Scans
@@ -11,7 +10,7 @@ from radiofix.monitor.monitor import Monitor
 from radiofix.monitor.status import Status
 from radiofix.service.monitoring.ledger import amending
 from radiofix.service.monitoring.sightings import sightings_of
-from radiofix.store import rows, sites, statuses
+from radiofix.store import Connection, clock, sites, statuses
 from radiofix.store.database import OpenTransaction, Transactions
 
 
@@ -25,7 +24,7 @@ def set_lists(database: Transactions, name: str, lists: Lists) -> int:
     """Returns how many transmitters they leave out."""
     with amending(database, name) as (connection, monitor):
         monitor.health.allow, monitor.health.deny = (tuple(dict.fromkeys(each)) for each in (lists.allow, lists.deny))
-        enforce_lists(OpenTransaction(connection), name, monitor, rows.now_us())
+        enforce_lists(OpenTransaction(connection), name, monitor, clock.now_us())
         return sum(each.listed for each in monitor.statuses.values())
 
 

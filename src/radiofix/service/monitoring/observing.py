@@ -17,7 +17,7 @@ from radiofix.service import Database, Progress, no_progress
 from radiofix.service.locating import Maps, TileReplacedError
 from radiofix.service.monitoring.ledger import Ledger, amending
 from radiofix.service.serving.traffic import Observed
-from radiofix.store import rows, sites, statuses, surveys
+from radiofix.store import clock, sites, statuses, surveys
 
 _SCANS_A_SAVE = 10_000
 _SCANS_A_TURN = 1000  # of one site
@@ -38,7 +38,7 @@ def observe(database: Database, name: str, scans: Scans, progress: Progress = no
         ledger.monitor.site = maps.locator(name).site
         done = 0
         try:
-            for done in ledger.monitor.rounds(scans[start : start + _SCANS_A_SAVE], rows.now_us()):
+            for done in ledger.monitor.rounds(scans[start : start + _SCANS_A_SAVE], clock.now_us()):
                 progress("Observing", start + done, len(scans))
         except TileReplacedError:
             maps.refresh(reload=True)
@@ -143,7 +143,7 @@ class Watcher:
         with self._database.read() as connection:
             ledger = self._ledgers.pop(site.id, None) or Ledger(connection, site)  # dropped if anything fails
             ledger.catch_up(connection)
-        monitor, now_us = ledger.monitor, rows.now_us()
+        monitor, now_us = ledger.monitor, clock.now_us()
         monitor.site = site_map
         monitor.observe(scans, now_us, users)
         with self._database.write() as connection:

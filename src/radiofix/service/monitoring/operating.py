@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 
 import numpy as np
-from sqlalchemy import Connection
 
 from radiofix.model.arrays import Array, frozen
 from radiofix.model.errors import InputError, NotFoundError
@@ -14,7 +13,7 @@ from radiofix.monitor.monitor import Monitor
 from radiofix.monitor.status import State, Status
 from radiofix.service.monitoring.ledger import amending
 from radiofix.service.monitoring.lists import enforce_lists
-from radiofix.store import rows, sites, surveys
+from radiofix.store import Connection, clock, sites, surveys
 from radiofix.store.database import OpenTransaction, Transactions
 
 MOST_ITEMS = 100_000
@@ -35,9 +34,9 @@ def act(database: Transactions, name: str, action: Action, ids: Sequence[str]) -
                 raise InputError(f"{status.id} is a cell, and cells are not learnt from traffic")
             if action == "trust" and not (status.surveyed or len(status.pattern) or status.predecessor):
                 raise InputError(f"{status.id} has no proven pattern to trust: survey it, or wait until it is learnt")
-            monitor.act(status, action, rows.now_us())
+            monitor.act(status, action, clock.now_us())
         if action == "forget" and (monitor.health.allow or monitor.health.deny):
-            enforce_lists(OpenTransaction(connection), name, monitor, rows.now_us())
+            enforce_lists(OpenTransaction(connection), name, monitor, clock.now_us())
     return len(reached)
 
 

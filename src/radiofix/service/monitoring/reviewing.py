@@ -3,14 +3,11 @@
 from collections.abc import MutableMapping
 from functools import cache
 
-import msgspec
 import numpy as np
-from sqlalchemy import Connection
 
 from radiofix.model.arrays import owners_of
 from radiofix.model.ids import Radio
 from radiofix.model.scans import Frame, Scans
-from radiofix.model.transmitters import Change
 from radiofix.monitor.monitor import RADIOS, Monitor
 from radiofix.monitor.status import State
 from radiofix.radiomap.site_map import SiteMap
@@ -21,10 +18,8 @@ from radiofix.service.monitoring.ledger import Ledger
 from radiofix.service.monitoring.lists import enforce_lists
 from radiofix.service.monitoring.screening import screen
 from radiofix.service.rebuilding import rebuild
-from radiofix.store import replacements, rows, sites, statuses, surveys
+from radiofix.store import Connection, clock, replacements, sites, statuses, surveys
 from radiofix.store.database import Transactions
-from radiofix.store.monitor_tables import transmitter_changes
-from radiofix.store.tables import imports
 
 _MOST_SCANS = 3000  # of one import
 _MOST_IMPORTS = 20
@@ -47,11 +42,10 @@ def absorb(database: Transactions, name: str, progress: Progress = no_progress, 
         if site is None:
             return
         reviewed = statuses.health_of(connection, site.id)[0].reviewed_import
-        unseen = imports.c.id > reviewed, imports.c.source != surveys.CONTRIBUTIONS
-        fresh = rows.find(connection, imports, *unseen, site_id=site.id)
+        fresh = surveys.uploads_after(connection, site.id, reviewed)
     if site.map_is_current and not fresh:
         return
-    has_map, now_us = site.map_version and site.map_format == MAP_FORMAT, rows.now_us()
+    has_map, now_us = site.map_version and site.map_format == MAP_FORMAT, clock.now_us()
 
     @cache
     def loaded() -> tuple[Ledger, Maps]:
@@ -102,16 +96,16 @@ def absorb(database: Transactions, name: str, progress: Progress = no_progress, 
 
 def retract(connection: Connection, site: sites.Site, import_id: int) -> None:
     """What an import showed goes with it."""
-    changes = rows.find(connection, transmitter_changes, site_id=site.id, import_id=import_id)
+    changes = statuses.changes_of(connection, site.id, import_id)
     if changes:
         ledger = Ledger(connection, site)
-        shown = {row.key for row in changes if msgspec.json.decode(row.body, type=Change).change == "moved"}
-        for key in {row.key for row in changes} & ledger.monitor.statuses.keys():
+        shown = {each.key for each in changes if each.change.change == "moved"}
+        for key in {each.key for each in changes} & ledger.monitor.statuses.keys():
             status = ledger.monitor.statuses[key]
             if not status.pinned and status.state is not State.IGNORED:
                 # A move that was known before still stands, and the old survey is still wrong about it.
                 stands = status.moves > (key in shown) and status.state is not State.MOBILE
-                ledger.monitor.act(status, "relearn" if stands else "forget", rows.now_us())
+                ledger.monitor.act(status, "relearn" if stands else "forget", clock.now_us())
         ledger.save(connection, site, "survey")
 
 

@@ -5,12 +5,11 @@ from collections.abc import Mapping
 
 import numpy as np
 from cachetools import LRUCache, cached
-from sqlalchemy import Connection
 
 from radiofix.model.arrays import Array, frozen, owners_of
 from radiofix.model.scans import NO_TIME, Scans
 from radiofix.service.access.callers import RESTORES
-from radiofix.store import rows, sites, surveys
+from radiofix.store import Connection, sites, surveys, versions
 from radiofix.store.database import Transactions
 
 _NEVER = np.iinfo(np.int64).max
@@ -28,7 +27,7 @@ def sightings_of(database: Transactions, name: str) -> tuple[Array, Mapping[int,
 
 
 def _version(connection: Connection, site: sites.Site) -> tuple[object, ...]:
-    return connection.engine, site.id, site.survey_version, rows.versions_now(connection).get(RESTORES)
+    return connection.engine, site.id, site.survey_version, versions.current(connection).get(RESTORES)
 
 
 def _of_site(connection: Connection, site: sites.Site) -> tuple[Array, Mapping[int, str]]:

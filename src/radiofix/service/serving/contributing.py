@@ -4,7 +4,6 @@ import dataclasses
 from collections.abc import Callable
 
 import numpy as np
-from sqlalchemy import Connection
 
 from radiofix.model.decoding import Notes
 from radiofix.model.errors import ForbiddenError, InputError
@@ -18,9 +17,8 @@ from radiofix.service.monitoring.lists import admitted
 from radiofix.service.serving.traffic import SCANS_AN_ITEM
 from radiofix.service.site_access import usable_site
 from radiofix.service.surveying import Upload, import_surveys
-from radiofix.store import rows, sites, surveys
+from radiofix.store import Connection, clock, sites, surveys
 from radiofix.store.database import OpenTransaction, Transactions
-from radiofix.store.server_tables import site_policies
 
 MAX_UPLOAD_SCANS = 500_000
 
@@ -61,7 +59,7 @@ def contribute(
         (record,) = import_surveys(OpenTransaction(connection), name, [upload], build=False, replace=replace)
         import_id, pool = record.id, surveys.CONTRIBUTIONS if anonymous else record.source
         if anonymous or pooled:
-            import_id = surveys.pool_import(connection, record.id, rows.now_us() // DAY_US * DAY_US, pool)
+            import_id = surveys.pool_import(connection, record.id, clock.now_us() // DAY_US * DAY_US, pool)
         if not anonymous and import_id == record.id:
             audit(connection, caller, "survey.import", name, f"import {record.id}: {record.added} scans added")
     return Stored(None if anonymous else import_id, record.scans, record.added, {})
@@ -96,9 +94,7 @@ def _require(connection: Connection, caller: Caller, name: str) -> None:
         usable_site(connection, caller, name)
         return
     site = sites.find(connection, name)
-    if not (
-        site and caller.may_use(site.id) and rows.first(connection, site_policies, site_id=site.id, contributions=True)
-    ):
+    if not (site and caller.may_use(site.id) and sites.policy(connection, site.id).contributions):
         raise ForbiddenError("this needs the role installer or administrator, or a site that takes contributions")
 
 
