@@ -16,7 +16,8 @@ from radiofix.radiomap.squares import SQUARE
 from radiofix.service import Database
 from radiofix.service.archiving import restore_site
 from radiofix.service.sites import list_sites
-from radiofix.store import plans, rows, sites, test_walks, web_tables
+from radiofix.store import plans, rows, sites, test_walks
+from radiofix.store.tables import fieldwork
 
 PICTURE = b"RIFF\0\0\0\0WEBP picture"
 SETTINGS = {"name": "Ground", "floor": None, "building": None, "placement": None}
@@ -42,7 +43,7 @@ def source(tmp_path_factory):
     with Database(folder / "a.db") as database, database.write() as connection:
         site = sites.get(connection, "depot")
         picture = {"width_px": 4, "height_px": 3, "digest": "", "data": PICTURE}
-        rows.add(connection, web_tables.plans, site_id=site.id, settings=json.dumps(SETTINGS), rank=0, **picture)
+        rows.add(connection, fieldwork.plans, site_id=site.id, settings=json.dumps(SETTINGS), rank=0, **picture)
         test_walks.add(connection, site.id, "walk", scans_of(corridor()[:2]))
         plans.save_places(connection, site, [Outline("dock", [[-1, -1], [9, -1], [9, 1], [-1, 1]])])
     write_lines(folder / "queries.jsonl", [heard(a=-49, b=-74, c=-53), heard(a=-73, b=-50)])

@@ -25,8 +25,8 @@ from radiofix.service.monitoring.listing import history as history_of
 from radiofix.service.monitoring.observing import observe, observe_files
 from radiofix.service.monitoring.operating import act, stock
 from radiofix.service.surveying import Upload, import_surveys, survey_batches, undo_import
-from radiofix.store import rows, sites
-from radiofix.store.monitor_tables import statuses
+from radiofix.store import clock, rows, sites
+from radiofix.store.tables.monitor import statuses
 
 AP = WORLD.id_of(3)
 
@@ -97,7 +97,7 @@ def test_the_operator_beats_a_monitor_that_was_at_work(office):
     with office.read() as connection:
         ledger = Ledger(connection, sites.get(connection, "office"))
     ledger.monitor.site = maps.locator("office").site
-    ledger.monitor.observe(traffic(moved(3, 7), 400), rows.now_us())
+    ledger.monitor.observe(traffic(moved(3, 7), 400), clock.now_us())
     act(office, "office", "trust", [AP])
     with office.write() as connection:
         ledger.save(connection, sites.get(connection, "office", lock=True))
@@ -274,8 +274,8 @@ def test_health_names_what_only_one_of_several_users_finds(office):
     maps.refresh()
     with amending(office, "office") as (_, shared):
         shared.site = maps.locator("office").site
-        shared.observe(traffic(WORLD, 12), rows.now_us(), np.zeros(12, int))
-        shared.observe(scans, rows.now_us(), np.ones(len(scans), int))
+        shared.observe(traffic(WORLD, 12), clock.now_us(), np.zeros(12, int))
+        shared.observe(scans, clock.now_us(), np.ones(len(scans), int))
     assert (changed(office), health(office, "office").unconfirmed) == ({}, [AP])
     observe(office, "office", scans)
     assert health(office, "office").unconfirmed == []

@@ -14,7 +14,7 @@ from radiofix.service.access import keys, users
 from radiofix.service.access.callers import OPERATOR
 from radiofix.service.protocols.families import add_family
 from radiofix.service.serving.journal import Journal, Report
-from radiofix.store import rows
+from radiofix.store import clock
 
 API, ME = "/api/v1", "/api/v1/me"
 
@@ -35,7 +35,7 @@ def track(client, device="phone"):
 
 
 def store(database, caller, device, age_us=0):
-    journal, time_us = Journal(database), rows.now_us() - age_us
+    journal, time_us = Journal(database), clock.now_us() - age_us
     journal.report([Report(caller, device, None, time_us, time_us, None, Fix("ok"), None, None)])
     journal.write_fixes()
 

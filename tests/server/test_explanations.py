@@ -11,7 +11,8 @@ from radiofix.server import web
 from radiofix.service import Database
 from radiofix.service.refusals import LIFETIME_US
 from radiofix.service.serving import keeper
-from radiofix.store import rows, web_tables
+from radiofix.store import clock, rows
+from radiofix.store.tables.devices import refusals
 
 EXPLAIN = "/api/v1/locate?explain"
 REFUSALS = "/api/v1/me/refusals"
@@ -96,7 +97,7 @@ def test_a_refused_scan_is_kept_briefly_for_the_owner_of_a_followed_device(serve
     ursula.delete("/api/v1/me/devices/watch")
     with Database(server.location) as database:
         with database.read() as connection:
-            assert rows.count(connection, web_tables.refusals) == 1
-        keeper.sweep(database, rows.now_us() + LIFETIME_US)
+            assert rows.count(connection, refusals) == 1
+        keeper.sweep(database, clock.now_us() + LIFETIME_US)
         with database.read() as connection:
-            assert rows.count(connection, web_tables.refusals) == 0
+            assert rows.count(connection, refusals) == 0

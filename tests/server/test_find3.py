@@ -14,7 +14,7 @@ from radiofix.service import Database
 from radiofix.service.access.callers import OPERATOR
 from radiofix.service.access.users import set_roles
 from radiofix.service.serving.keeper import sweep
-from radiofix.store import rows
+from radiofix.store import clock
 
 FAMILIES = "/api/v1/me/families"
 
@@ -160,7 +160,7 @@ def test_a_name_opens_only_its_own_family(server, scans):
     assert server.client("umar").delete(f"{FAMILIES}/{first['id']}").status_code == 404
     assert server.client("umar").post(FAMILIES, json={"site": "new"}).status_code == 404
     with Database(server.location) as database:
-        sweep(database, rows.now_us() + 601 * 10**6)
+        sweep(database, clock.now_us() + 601 * 10**6)
     assert devices(first) == []
     client.post("/data", json=fingerprint(first["name"], scans[0]))
     server.client("ursula").delete("/api/v1/me/history").raise_for_status()

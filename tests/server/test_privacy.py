@@ -7,8 +7,8 @@ from serving import PASSWORD, SITE, events, eventually, in_thread, refusal
 from radiofix.server.routes import HANDLERS
 from radiofix.service import Database
 from radiofix.service.serving.keeper import sweep
-from radiofix.store import rows
-from radiofix.store import server_tables as tables
+from radiofix.store import clock, rows
+from radiofix.store.tables import devices as tables
 
 ME, FOLLOW = "/api/v1/me", "/api/v1/locate?follow=true&device=phone"
 TRACK = f"{ME}/devices/phone/track"
@@ -18,7 +18,7 @@ DAY_US = 86_400 * 10**6
 def stored_positions(server, after_us=None):
     with Database(server.location) as database:
         if after_us:
-            sweep(database, rows.now_us() + after_us)
+            sweep(database, clock.now_us() + after_us)
         with database.read() as connection:
             kept = tables.latest_fixes, tables.track_points, tables.events
             return sum(len(rows.find(connection, each, each.c.device_id.is_not(None))) for each in kept)

@@ -11,8 +11,8 @@ from radiofix.model.schema import Scan
 from radiofix.service import Database
 from radiofix.service.serving.keeper import sweep
 from radiofix.service.stations import delivering, measuring, pairing
-from radiofix.store import rows
-from radiofix.store.station_tables import measured_scans
+from radiofix.store import clock, rows
+from radiofix.store.tables.stations import measured_scans
 
 API = "/api/v1"
 
@@ -110,7 +110,7 @@ def test_late_and_repeated_deliveries_count_once_on_the_servers_clock(server, sc
     (scan,) = watch(owner, measurement)["scans"]
     assert abs(datetime.fromisoformat(scan["time"]) - taken) < timedelta(seconds=3)
     with Database(server.location) as database:
-        sweep(database, rows.now_us() + (measuring.KEPT_S + 1) * 10**6)
+        sweep(database, clock.now_us() + (measuring.KEPT_S + 1) * 10**6)
         with database.read() as connection:
             assert not rows.count(connection, measured_scans)
 

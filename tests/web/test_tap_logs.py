@@ -9,7 +9,7 @@ from serving import SITE, eventually
 from radiofix.service import Database
 from radiofix.service.fieldwork.taps import join_measurements
 from radiofix.service.serving.keeper import sweep
-from radiofix.store import rows
+from radiofix.store import clock
 
 API = "/api/v1"
 LOGS = f"{API}/sites/{SITE}/tap-logs"
@@ -50,7 +50,7 @@ class Walk:
 
     def pass_a_month(self):
         with Database(self.server.location) as database:
-            sweep(database, rows.now_us() + 30 * 86_400 * 10**6)
+            sweep(database, clock.now_us() + 30 * 86_400 * 10**6)
 
 
 @pytest.mark.parametrize("test", [False, True])

@@ -10,10 +10,10 @@ from sqlalchemy import Connection
 from radiofix.model.protocols import MqttConsent
 from radiofix.store import Row, clock, rows
 from radiofix.store.database import chunks, insert_new
-from radiofix.store.protocol_tables import families, mqtt_consents
-from radiofix.store.server_tables import keys, notices, revocations, setup_tokens, users, webhooks
-from radiofix.store.station_tables import pairings, stations
-from radiofix.store.web_tables import preferences
+from radiofix.store.tables.accounts import keys, notices, preferences, revocations, setup_tokens, users
+from radiofix.store.tables.devices import webhooks
+from radiofix.store.tables.protocols import families, mqtt_consents
+from radiofix.store.tables.stations import pairings, stations
 
 
 def user(connection: Connection, user_id: int) -> Row | None:

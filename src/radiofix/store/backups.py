@@ -16,9 +16,12 @@ from radiofix.model.errors import InputError
 from radiofix.store import rows
 from radiofix.store.accounts import revoke_keys
 from radiofix.store.database import insert_new
-from radiofix.store.protocol_tables import mqtt_consents
-from radiofix.store.server_tables import audit_log, devices, keys, readers, revocations, users, webhooks
-from radiofix.store.tables import metadata, sites
+from radiofix.store.tables import metadata
+from radiofix.store.tables.accounts import keys, revocations, users
+from radiofix.store.tables.devices import devices, readers, webhooks
+from radiofix.store.tables.logs import audit_log
+from radiofix.store.tables.protocols import mqtt_consents
+from radiofix.store.tables.surveys import sites
 
 _NO_SITE = "0"
 _ROWS_AT_ONCE = 2000

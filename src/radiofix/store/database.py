@@ -13,17 +13,7 @@ import sqlalchemy as sa
 from sqlalchemy import Connection
 
 from radiofix.model.errors import DiskFullError, StoreError
-
-# Importing a file of tables adds them to the schema.
-from radiofix.store import (  # noqa: F401
-    monitor_tables,
-    protocol_tables,
-    server_tables,
-    station_tables,
-    survey_tables,
-    tables,
-    web_tables,
-)
+from radiofix.store import tables
 
 T = TypeVar("T")
 

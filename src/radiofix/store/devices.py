@@ -16,10 +16,10 @@ from radiofix.model.ids import text_key
 from radiofix.model.scans import DAY_US
 from radiofix.model.schema import Fix
 from radiofix.store import Row, clock, rows
-from radiofix.store.server_tables import deliveries, devices, latest_fixes, readers, track_points, users, webhooks
-from radiofix.store.station_tables import measurements, stations
-from radiofix.store.tables import sites
-from radiofix.store.web_tables import refusals
+from radiofix.store.tables.accounts import users
+from radiofix.store.tables.devices import deliveries, devices, latest_fixes, readers, refusals, track_points, webhooks
+from radiofix.store.tables.stations import measurements, stations
+from radiofix.store.tables.surveys import sites
 
 _FIX = msgspec.json.Decoder(Fix)
 

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from sqlalchemy import Connection
 
 from radiofix.store import Row, rows
-from radiofix.store.server_tables import events
+from radiofix.store.tables.devices import events
 
 
 def add(connection: Connection, values: Sequence[Mapping[str, Any]]) -> None:

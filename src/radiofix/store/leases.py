@@ -8,7 +8,7 @@ from sqlalchemy import Connection
 
 from radiofix.store import Row, clock, rows
 from radiofix.store.database import insert_new
-from radiofix.store.protocol_tables import leases
+from radiofix.store.tables.logs import leases
 
 
 class Lease:

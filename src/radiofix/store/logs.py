@@ -7,8 +7,7 @@ import sqlalchemy as sa
 from sqlalchemy import Connection
 
 from radiofix.store import clock, rows
-from radiofix.store.server_tables import audit_log, error_log, metrics
-from radiofix.store.web_tables import samples
+from radiofix.store.tables.logs import audit_log, error_log, metrics, samples
 
 
 def add_audit(connection: Connection, actor: str, action: str, subject: str, detail: str) -> None:

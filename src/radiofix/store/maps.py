@@ -18,10 +18,9 @@ from radiofix.radiomap.site_map import TALLY, Layer
 from radiofix.radiomap.tile import Tile, Tuning
 from radiofix.store import rows, surveys
 from radiofix.store.database import chunks, insert_new
-from radiofix.store.monitor_tables import superseded
 from radiofix.store.replacements import HELD_BACK
-from radiofix.store.tables import calibrations, holdings, imports, map_tiles, scans, tiles, tunings
-from radiofix.store.web_tables import validations
+from radiofix.store.tables.maps import calibrations, map_tiles, tiles, tunings, validations
+from radiofix.store.tables.surveys import holdings, imports, scans, superseded
 
 
 class TileReplacedError(Exception):

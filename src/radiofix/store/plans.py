@@ -10,7 +10,7 @@ from sqlalchemy import Connection
 
 from radiofix.model.plans import Outline, Plan, PlanSettings
 from radiofix.store import rows, sites
-from radiofix.store.web_tables import places, plans
+from radiofix.store.tables.fieldwork import places, plans
 
 
 def plans_of(connection: Connection, site_id: int) -> list[Plan]:

@@ -11,9 +11,9 @@ from radiofix.model.protocols import SUBMISSION_DAYS_KEPT, Family
 from radiofix.model.records import moment
 from radiofix.model.scans import DAY_US
 from radiofix.store import rows
-from radiofix.store.protocol_tables import families, latest_fingerprints, submission_counts, tag_reports
-from radiofix.store.server_tables import keys
-from radiofix.store.tables import sites
+from radiofix.store.tables.accounts import keys
+from radiofix.store.tables.protocols import families, latest_fingerprints, submission_counts, tag_reports
+from radiofix.store.tables.surveys import sites
 
 
 class TagLevel(NamedTuple):

@@ -14,8 +14,7 @@ from sqlalchemy import Connection
 from radiofix.model.scans import ROW, Scans
 from radiofix.store import rows, surveys
 from radiofix.store.database import chunks, insert_new
-from radiofix.store.monitor_tables import superseded
-from radiofix.store.tables import holdings, imports, scans
+from radiofix.store.tables.surveys import holdings, imports, scans, superseded
 
 # A scan that its own import sets aside was not replaced: its position is wrong.
 HELD_BACK = (

@@ -9,10 +9,8 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy import Connection, Table
 
-from radiofix.store import Row as Row
-from radiofix.store.clock import now_us as now_us
+from radiofix.store import Row
 from radiofix.store.database import chunks, dialect_insert
-from radiofix.store.server_tables import versions
 
 Page = tuple[Sequence[Row], int | None]
 Condition = sa.ColumnElement[bool]
@@ -81,15 +79,6 @@ def change(connection: Connection, table: Table, values: Mapping[str, Any], /, *
 
 def remove(connection: Connection, table: Table, /, *where: Condition, **match: Any) -> int:
     return connection.execute(sa.delete(table).where(*where, *_where(table, match))).rowcount
-
-
-def advance(connection: Connection, version: str) -> None:
-    """Also a lock: transactions that advance one version run, and commit, one after the other."""
-    put(connection, versions, [{"name": version, "value": 1}], adding=True)
-
-
-def versions_now(connection: Connection) -> dict[str, int]:
-    return dict(connection.execute(sa.select(versions)).all())
 
 
 def any_match(connection: Connection, table: Table, /, *where: Condition) -> bool:

@@ -13,9 +13,8 @@ from radiofix.model.scans import Frame
 from radiofix.radiomap.tile import MAP_FORMAT
 from radiofix.store import rows
 from radiofix.store.database import insert_new
-from radiofix.store.server_tables import site_policies
-from radiofix.store.tables import sites
-from radiofix.store.web_tables import plans
+from radiofix.store.tables.fieldwork import plans
+from radiofix.store.tables.surveys import site_policies, sites
 
 _NAMES_SUGGESTED = 10
 

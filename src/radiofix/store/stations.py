@@ -9,8 +9,7 @@ from sqlalchemy import Connection
 
 from radiofix.model.schema import Scan
 from radiofix.store import rows
-from radiofix.store.station_tables import measured_scans, measurements, pairings, stations
-from radiofix.store.survey_tables import tapped_measurements
+from radiofix.store.tables.stations import measured_scans, measurements, pairings, stations, tapped_measurements
 
 # Of a row of `measurements`: a log of taps waits for its scans, so it outlasts its hour.
 AWAITED = sa.exists().where(tapped_measurements.c.measurement_id == measurements.c.id)

@@ -15,7 +15,7 @@ from radiofix.monitor.status import Status
 from radiofix.radiomap.squares import SQUARE
 from radiofix.store import rows, sites
 from radiofix.store.database import chunks
-from radiofix.store.monitor_tables import site_health, statuses, transmitter_changes
+from radiofix.store.tables.monitor import site_health, statuses, transmitter_changes
 
 _ENCODER = msgspec.msgpack.Encoder(enc_hook=lambda squares: squares.tobytes())
 _DECODER = msgspec.msgpack.Decoder(Status, dec_hook=lambda _, data: np.frombuffer(data, SQUARE))

@@ -19,8 +19,7 @@ from radiofix.model.records import to_datetime
 from radiofix.model.scans import READING, ROW, Scans
 from radiofix.radiomap.tiling import cells_of
 from radiofix.store.database import chunks, insert_new
-from radiofix.store.survey_tables import scan_aliases
-from radiofix.store.tables import holdings, imports, scans, texts
+from radiofix.store.tables.surveys import holdings, imports, scan_aliases, scans, texts
 
 # How many scans a cell holds for one set of radios, and the id of the newest.
 CENSUS = np.dtype([("cell", "<i8"), ("scanned", "<i8"), ("scans", "<i8"), ("newest", "<i8")])

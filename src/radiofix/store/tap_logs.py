@@ -8,11 +8,11 @@ import sqlalchemy as sa
 from sqlalchemy import Connection
 
 from radiofix.model.plans import Taps
-from radiofix.store import rows
-from radiofix.store.station_tables import measurements, stations
-from radiofix.store.survey_tables import tapped_measurements as links
-from radiofix.store.tables import sites
-from radiofix.store.web_tables import tap_logs
+from radiofix.store import Row, rows
+from radiofix.store.tables.fieldwork import tap_logs
+from radiofix.store.tables.stations import measurements, stations
+from radiofix.store.tables.stations import tapped_measurements as links
+from radiofix.store.tables.surveys import sites
 
 _UNDONE = (links.c.placed > 0) & tap_logs.c.import_id.is_(None) & tap_logs.c.test_walk_id.is_(None)
 _UP_TO_DATE = links.c.joined.is_not_distinct_from(measurements.c.received)
@@ -132,7 +132,7 @@ def spent_logs(connection: Connection, now_us: int) -> list[int]:
     return [row.tap_log_id for row in connection.execute(spent)]
 
 
-def _logs(connection: Connection, found: Sequence[rows.Row]) -> list[StoredLog]:
+def _logs(connection: Connection, found: Sequence[Row]) -> list[StoredLog]:
     query = _ALL.where(links.c.tap_log_id.in_([row.id for row in found]))
     linked = {row.tap_log_id: Link(**row._asdict()) for row in connection.execute(query)}
     return [

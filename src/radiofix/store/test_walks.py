@@ -10,10 +10,10 @@ from sqlalchemy import Connection
 
 from radiofix.model.records import to_datetime
 from radiofix.model.scans import READING, ROW, Scans
-from radiofix.store import rows
-from radiofix.store.tables import sites
-from radiofix.store.web_tables import test_walks as table
-from radiofix.store.web_tables import validations
+from radiofix.store import clock, rows
+from radiofix.store.tables.fieldwork import test_walks as table
+from radiofix.store.tables.maps import validations
+from radiofix.store.tables.surveys import sites
 
 
 class Walk(msgspec.Struct, frozen=True):
@@ -24,7 +24,7 @@ class Walk(msgspec.Struct, frozen=True):
 
 
 def add(connection: Connection, site_id: int, source: str, scans: Scans, time_us: int | None = None) -> int:
-    time_us = rows.now_us() if time_us is None else time_us
+    time_us = clock.now_us() if time_us is None else time_us
     values = {"site_id": site_id, "source": source, "time_us": time_us, "scans": len(scans), "data": _pack(scans)}
     outdate_calibration(connection, site_id)
     return int(connection.execute(sa.insert(table).values(values).returning(table.c.id)).scalar_one())

@@ -6,7 +6,7 @@ from sqlalchemy import Connection
 
 from radiofix.model.arrays import Array
 from radiofix.model.towers import TOWER, merged
-from radiofix.store.tables import imports, towers
+from radiofix.store.tables.surveys import imports, towers
 
 _A_ROW = 100_000
 

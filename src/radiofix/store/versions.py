@@ -4,7 +4,7 @@ import sqlalchemy as sa
 from sqlalchemy import Connection
 
 from radiofix.store import rows
-from radiofix.store.server_tables import versions
+from radiofix.store.tables.logs import versions
 
 
 def advance(connection: Connection, name: str) -> None:

@@ -6,7 +6,7 @@ import sqlalchemy as sa
 from sqlalchemy import Connection
 
 from radiofix.store import Row, clock, rows
-from radiofix.store.server_tables import deliveries, webhooks
+from radiofix.store.tables.devices import deliveries, webhooks
 
 
 def add(connection: Connection, user_id: int, key_id: int | None, url: str, secret: str, types: Iterable[str]) -> Row:
