@@ -143,17 +143,6 @@ class Run:
             sys.exit(f"{page} lacks the marks {begin} and {end}")
         path.write_text(f"{before}{begin}\n{text}\n{end}{after}", encoding="utf-8")
 
-    def check(self, target, value, *, at_most=None, at_least=None):
-        """Print a target as met or missed, and return which. A value of None or NaN misses."""
-        limits = [(word, limit) for word, limit in (("at most", at_most), ("at least", at_least)) if limit is not None]
-        if not limits:
-            raise TypeError("a target needs at_most or at_least")
-        met = value is not None and all(
-            value <= limit if word == "at most" else value >= limit for word, limit in limits
-        )
-        shown = "nothing" if value is None else f"{value:.4g}"
-        return self.expect(f"{target}: {shown}, {' and '.join(f'{word} {limit:.4g}' for word, limit in limits)}", met)
-
     def expect(self, statement, holds):
         """For what must be right on any machine, such as that no data was lost. Figures are only reported."""
         if not holds:
