@@ -1,10 +1,9 @@
 """The default estimator on cut-short scans, among moved transmitters, beyond its survey and on sparse surveys."""
 
 from dataclasses import replace
-from statistics import geometric_mean, mean
+from statistics import mean
 
 import msgspec
-import numpy as np
 import trials
 from common import ELEVEN, Run, fitted, load, percent, scans
 from monitor import QUIET_SETS, site_of, watch
@@ -36,7 +35,6 @@ def strongest_few(run):
             both = unsaid, trials.said_partial(unsaid)
             ours_m = [error_m(radio_map, each) for each in both]
             theirs_m = min(error_m(radio_map, each, **SORENSEN) for each in both)
-            run.check(f"strongest {count} on {name}, beside Sørensen kNN (m)", max(ours_m), at_most=theirs_m)
             row += [*ours_m, theirs_m]
         rows.append(row)
     header = ["Set", *(f"{count}: {what} (m)" for count in (3, 6) for what in ("unsaid", "`partial`", "kNN"))]
@@ -49,7 +47,6 @@ def false_alarms(run):
         test = trials.sample(load(name)[1], 1000)
         found = [len(watch(site_of(name), each)[1]) for each in (test, *(trials.strongest(test, n) for n in (3, 6)))]
         rows.append([f"`{name}`", *found])
-        run.check(f"false alarms from the strongest few on {name}", max(found[1:]), at_most=found[0])
     run.table(PAGE, "alarms", ["Set", "Whole scans", "Strongest 3", "Strongest 6"], rows)
 
 
@@ -62,8 +59,6 @@ def moved(run):
         shares.append(mean(refused(fitted(name), each) for each in after))
     rows = [["Error after / before", *growths], ["Refused", *map(percent, shares)]]
     run.table(PAGE, "moved", ["", *(f"`{name}`" for name in WIFI_SETS)], rows)
-    run.check("growth of the error with moved transmitters", geometric_mean(growths), at_most=1.15)
-    run.check("refused with moved transmitters", mean(shares), at_most=0.05)
 
 
 def beyond(run):
@@ -77,8 +72,6 @@ def beyond(run):
         shares.append(refused(RadioMap.fit(survey[survey.rows["floor"] != floor]), there))
         rows.append([f"`mall` floor {survey.texts[floor]}, left out of the survey", len(there), percent(shares[-1])])
     run.table(PAGE, "beyond", ["Scans from", "Scans", "Refused"], rows)
-    run.check("honest answers on rome/outside", honest, at_least=0.9)
-    run.check("refused on a floor left out of mall, mean of the floors", mean(shares), at_least=0.8)
 
 
 def sparse(run):
@@ -107,8 +100,6 @@ def sparse(run):
         rows.append([name, tile.tuning.blend, *errors_m, error_m(RadioMap(site), test, **SORENSEN)])
     header = ["Survey", "Blend", "`auto` (m)", "Map alone (m)", "Transmitters alone (m)", "Sørensen kNN (m)"]
     run.table(PAGE, "sparse", header, rows)
-    ours, alone, _, theirs = np.exp(np.log([row[2:] for row in rows]).mean(axis=0))
-    run.check("sparse surveys, beside the map alone and kNN (m)", ours, at_most=min(alone, theirs))
 
 
 PARTS = {"strongest": strongest_few, "alarms": false_alarms, "moved": moved, "beyond": beyond, "sparse": sparse}

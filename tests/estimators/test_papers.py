@@ -12,7 +12,7 @@ from sklearn.neighbors import KNeighborsRegressor
 from support import at, heard
 
 from radiofix import RadioMap, scans_from_matrix
-from radiofix.estimators.costs import bhattacharyya_distance, overlap
+from radiofix.estimators.classic.costs import bhattacharyya_distance, overlap
 
 POINTS, REPEATS, APS, QUERIES, FILL_DBM, FLOOR_DB = 30, 5, 9, 25, -100.0, 2.0
 rng = np.random.default_rng(0)

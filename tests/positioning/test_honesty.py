@@ -97,7 +97,7 @@ def test_a_log_of_one_sighting_a_line_serves_whole_scans(town):
     metrics = radio_map.evaluate(test)
     assert metrics.refusals < 30
     assert metrics.radius_coverage > 0.9
-    assert metrics.mean_m < 0.9 * radio_map.evaluate(test, method="wknn").mean_m
+    assert metrics.mean_m < 0.8 * radio_map.evaluate(test, method="wknn").mean_m
 
 
 def test_vague_gnss_positions_count_for_less(town):
@@ -109,4 +109,4 @@ def test_vague_gnss_positions_count_for_less(town):
     unstated = RadioMap.fit(replace(driven, rows=rows.copy()))
     rows["gnss_lat"], rows["gnss_lon"], rows["gnss_accuracy_m"] = rows["north"], rows["east"], np.where(vague, 110, 5)
     stated = RadioMap.fit(replace(driven, rows=rows))
-    assert stated.evaluate(test, always=True).mean_m < 0.9 * unstated.evaluate(test, always=True).mean_m
+    assert stated.evaluate(test, always=True).mean_m < 0.85 * unstated.evaluate(test, always=True).mean_m

@@ -1,28 +1,33 @@
 """What every estimator returns, and the step they share: from weighted spots to one answer."""
 
 import math
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from radiofix.model.arrays import Array
+from radiofix.model.ids import Radio
 from radiofix.model.jit import finite_kernel
+from radiofix.model.options import Options
 from radiofix.radiomap.observations import Observations
-from radiofix.radiomap.tile import Calibration
+from radiofix.radiomap.tile import Tile
 
 ESTIMATE = np.dtype(
     [
         ("x_m", "f4"),
         ("y_m", "f4"),
         ("spread_m", "f4"),  # the weighted spots' mean distance from the answer
-        ("level", "i4"),
+        ("radius_m", "f4"),
+        ("floor", "i4"),  # of `Survey.levels`
         ("place", "i4"),
         ("place_probability", "f4"),
-        ("level_probability", "f4"),
-        ("evidence", "f4"),  # this and the next three come only from `auto`
-        ("misfit", "f4"),  # the share of a perfect score that the best spot lacks
-        ("signs", "f4", 7),  # what `strangeness` sums
-        ("strangeness", "f4"),  # the log odds, but for a constant, that the scan is from beyond the survey
+        ("floor_probability", "f4"),
+        ("node", "i4"),  # of the smoothed map: the one that fits best
+        ("evidence", "f4"),  # its log-likelihood. This and the next three are 0 but for `auto`
+        ("offset_db", "f4"),
+        ("misfit", "f4"),
+        ("novelty", "f4"),
+        ("confident", "i4"),
         ("transmitters", "i4"),  # 0 where there is no answer
     ]
 )
@@ -37,52 +42,60 @@ _MAPPED_SHARE = 0.05
 _MEDIAN_STEPS = 5
 
 
-class Estimator(Protocol):
-    """A method with all its parameters settled, ready for one tile."""
+class Answers(NamedTuple):
+    estimates: Array  # [query] of ESTIMATE
+    wrong: Array  # [entry of the queries] whether the answer goes against this reading
+    nearest: Array  # [query, rank] of NEAREST: the heaviest of `spots`
+    spots: Array
 
+    @classmethod
+    def blank(cls, queries: Observations, spots: Array, neighbours: int) -> "Answers":
+        nearest = np.zeros((queries.rows, neighbours), NEAREST)
+        return cls(np.zeros(queries.rows, ESTIMATE), np.zeros(len(queries.entries), bool), nearest, spots)
+
+
+class Method(Protocol):
     @property
-    def spots(self) -> Array: ...
+    def reads_survey(self) -> bool:
+        """Whether it compares with the survey's scans, and not with the smoothed map."""
 
-    @property
-    def calibration(self) -> Calibration: ...
-
-    def estimate(self, queries: Observations, reduction: int, nearest: Array) -> Array:
-        """One ESTIMATE a query. Fills `nearest` (queries, any width) with the heaviest of `spots`."""
+    def estimate(self, tile: Tile, radio: Radio, queries: Observations, options: Options, neighbours: int) -> Answers:
+        """With so many `nearest` spots for each query."""
 
 
 @finite_kernel
 def summarise(
-    spots: Array, levels: Array, picked: Array, weights: Array, soft_m: float, tally: Array, scratch: Array, out: Array
+    spots: Array, floors: Array, picked: Array, weights: Array, soft_m: float, tally: Array, scratch: Array, out: Array
 ) -> None:
     """Write the answer for spots `picked` to `out[0]`.
 
     The position is the weighted mean or, given `soft_m`, the geometric median with distances softened at that
-    scale. `tally` is zeros, one for each level and then each place; `scratch` has shape (3, len(picked)) or more.
+    scale. `tally` is zeros, one for each floor and then each place; `scratch` has shape (3, len(picked)) or more.
     """
     x_m, y_m, weight = scratch[0], scratch[1], scratch[2]
     total = mapped = np.float32(0)
     for at in range(len(picked)):
         spot = spots[picked[at]]
         tally[spot["level"]] += weights[at]
-        tally[len(levels) + spot["place"]] += weights[at]
+        tally[len(floors) + spot["place"]] += weights[at]
         x_m[at], y_m[at] = spot["x_m"], spot["y_m"]
-        weight[at] = weights[at] if levels[spot["level"]]["mapped"] else 0
+        weight[at] = weights[at] if floors[spot["level"]]["mapped"] else 0
         total += weights[at]
         mapped += weight[at]
 
     on_map = mapped >= _MAPPED_SHARE * total
     answer = out[0]
-    level_weight = place_weight = -1.0
+    floor_weight = place_weight = -1.0
     for at in range(len(picked)):
-        level, place = spots[picked[at]]["level"], spots[picked[at]]["place"]
-        if tally[level] > level_weight and (levels[level]["mapped"] != 0) == on_map:
-            answer["level"], level_weight = level, tally[level]
-        if tally[len(levels) + place] > place_weight:
-            answer["place"], place_weight = place, tally[len(levels) + place]
-        # The first spot of each level and place has seen its whole weight.
-        tally[level] = tally[len(levels) + place] = 0
+        floor, place = spots[picked[at]]["level"], spots[picked[at]]["place"]
+        if tally[floor] > floor_weight and (floors[floor]["mapped"] != 0) == on_map:
+            answer["floor"], floor_weight = floor, tally[floor]
+        if tally[len(floors) + place] > place_weight:
+            answer["place"], place_weight = place, tally[len(floors) + place]
+        # The first spot of each floor and place has seen its whole weight.
+        tally[floor] = tally[len(floors) + place] = 0
     answer["place_probability"] = min(place_weight / total, 1.0)
-    answer["level_probability"] = min(level_weight / total, 1.0)
+    answer["floor_probability"] = min(floor_weight / total, 1.0)
     if on_map:
         answer["x_m"], answer["y_m"], answer["spread_m"] = _centre(x_m, y_m, weight, len(picked), soft_m)
 

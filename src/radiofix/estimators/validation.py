@@ -15,6 +15,7 @@ MIN_QUERIES = 8
 # Large surveys use fewer of the folds, and a sample of each, so that tuning takes seconds at any size.
 _READINGS_BUDGET = 3_000_000
 _MIN_FOLDS = 2
+_SURE_M = 20.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,9 +27,13 @@ class Fold:
 
 def make_folds(survey: Survey, most_queries: int, *, bursts: bool = False) -> list[Fold]:
     """Empty if the survey is too small. Coordinates are validated where there are enough, and otherwise places."""
-    for wanted in (survey.mapped, ~survey.mapped):
-        groups = np.unique(survey.groups[wanted])
-        if len(groups) >= (_MIN_GROUPS if survey.mapped[wanted].any() else 2):
+    # A vague GNSS position is no truth to measure against.
+    sure = survey.accuracy_m <= max(_SURE_M, 2 * np.percentile(survey.accuracy_m, 25))
+    # Rooms that were each visited once can only be held out a stretch at a time.
+    stretches = survey.spots["level"] * FOLDS + (survey.spots["x_m"] * FOLDS).astype(int) * ~survey.mapped
+    rooms = ~survey.mapped
+    for wanted, groups in ((survey.mapped & sure, survey.groups), (rooms, survey.groups), (rooms, stretches)):
+        if len(np.unique(groups[wanted])) >= (_MIN_GROUPS if survey.mapped[wanted].any() else 2):
             folds = _folds(survey, wanted, groups, most_queries, bursts)
             if sum(len(fold.truth) for fold in folds) >= MIN_QUERIES:
                 return folds
@@ -36,14 +41,14 @@ def make_folds(survey: Survey, most_queries: int, *, bursts: bool = False) -> li
 
 
 def _folds(survey: Survey, wanted: Array, groups: Array, most_queries: int, bursts: bool) -> list[Fold]:
-    rng = np.random.default_rng(0)
-    fold_of = np.full(survey.groups.max() + 1, -1)
-    fold_of[rng.permutation(groups)] = np.arange(len(groups)) % FOLDS
+    rng, candidates = np.random.default_rng(0), np.unique(groups[wanted])
+    fold_of = np.full(groups.max() + 1, -1)
+    fold_of[rng.permutation(candidates)] = np.arange(len(candidates)) % FOLDS
     count = int(np.clip(_READINGS_BUDGET // len(survey.scans.entries), _MIN_FOLDS, FOLDS))
     spots = survey.spots
     folds = []
     for number in range(count):
-        held = fold_of[survey.groups] == number
+        held = fold_of[groups] == number
         training = survey.take(np.flatnonzero(~held))
         # A floor or room that the training part lacks cannot be found, whatever the parameters.
         rows = np.flatnonzero(held & wanted & np.isin(spots["level"], training.spots["level"]))
@@ -52,10 +57,13 @@ def _folds(survey: Survey, wanted: Array, groups: Array, most_queries: int, burs
         queries, truth = survey.scans.take(rows), spots[rows]
         if bursts:
             standing = (np.round(truth[axis]) * survey.mapped[rows] for axis in ("x_m", "y_m"))
-            firsts, members = group_by(survey.groups[rows], *standing)
+            firsts, members = group_by(groups[rows], *standing)
             queries, truth = pool(queries, members, len(survey.keys)), truth[firsts]
         sample = np.sort(rng.permutation(len(truth))[: -(-most_queries // count)])
-        folds.append(Fold(training, queries.take(sample), truth[sample]))
+        queries = queries.take(sample)
+        # A real query loses the transmitters that the survey never heard, so these do too.
+        known = np.bincount(training.scans.entries["transmitter"], minlength=len(survey.keys)) > 0
+        folds.append(Fold(training, queries.keeping(known[queries.entries["transmitter"]]), truth[sample]))
     return folds
 
 
@@ -70,13 +78,18 @@ def losses(survey: Survey, folds: Sequence[Fold], estimates: Array) -> Array:
     if not answered.any():
         return np.full(len(estimates), np.inf)
     truth, estimates = truth[answered], estimates[:, answered]
-    if survey.levels["mapped"][truth["level"][0]]:
+    if on_map(survey, folds):
         misses_m = errors_m(estimates, truth)
         loss: Array = np.minimum(misses_m, np.percentile(misses_m, 98, axis=1, keepdims=True)).mean(axis=1)
     else:
         right = estimates["place"] == truth["place"]
         loss = ((estimates["place_probability"] - right) ** 2 + ~right).mean(axis=1)
     return loss
+
+
+def on_map(survey: Survey, folds: Sequence[Fold]) -> bool:
+    """Whether the folds validate coordinates, and not places."""
+    return bool(survey.levels["mapped"][folds[0].truth["level"][0]])
 
 
 def spacing_m(survey: Survey) -> float:

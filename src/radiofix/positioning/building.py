@@ -6,21 +6,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from radiofix.estimators.tuning import tune
+from radiofix.estimators.auto.parameters import tune
 from radiofix.model.arrays import Array, owners_of
 from radiofix.model.errors import InputError
 from radiofix.model.ids import Radio
 from radiofix.model.scans import Frame, Scans
 from radiofix.model.threads import spread
-from radiofix.radiomap.field import build_field
 from radiofix.radiomap.freshness import fresh_readings
+from radiofix.radiomap.noise import noise_of
 from radiofix.radiomap.place_map import PlaceMap
 from radiofix.radiomap.routers import routers_of
 from radiofix.radiomap.site_map import Layer, SiteMap, tally_of
+from radiofix.radiomap.smoother import smooth
 from radiofix.radiomap.survey import survey_of
 from radiofix.radiomap.tile import Tile, Tuning
 from radiofix.radiomap.tiling import TilePlan, cells_of, plan_tiles
-from radiofix.radiomap.traits import habits_of
 
 
 class Built(NamedTuple):
@@ -57,14 +57,14 @@ def _build_tile(scans: Scans, radio: Radio, plan: TilePlan, frame: Frame, tuning
     survey = survey_of(scans, radio)
     if survey is None:
         return None
-    tuning = tuning or tune(survey)
+    noise = noise_of(survey)
+    tuning = tuning or tune(survey, noise)
     labels = np.concatenate([survey.levels["building"], survey.levels["floor"], survey.places]).tolist()
     texts = {key: scans.texts[key] for key in labels if key}
     in_core = np.isin(cells_of(scans), plan.core)[owners_of(scans.offsets)]
     tally = tally_of(scans.readings["key"][in_core & fresh_readings(scans, radio)])
-    routers = routers_of(survey)
-    field = build_field(survey, tuning.width_m, habits_of(survey, routers))
-    return Built(Tile(frame, survey, field, routers, tuning, texts), tally)
+    field = smooth(survey, tuning.width_m, noise)
+    return Built(Tile(frame, survey, field, routers_of(survey), tuning, texts), tally)
 
 
 def fit_site(scans: Scans, name: str | None = None) -> SiteMap:

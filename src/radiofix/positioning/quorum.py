@@ -5,12 +5,12 @@ With one, or with one and any other from elsewhere, knowing a router's address w
 
 import numpy as np
 
-from radiofix.integrity.expecting import expectation
+from radiofix.estimators.estimate import Answers
 from radiofix.model.arrays import Array
 from radiofix.model.jit import finite_kernel
 from radiofix.model.scans import Scans
 from radiofix.radiomap.derived import derived
-from radiofix.radiomap.field import Field
+from radiofix.radiomap.field import ABSENT, RARITY_STEP, Field, expected_at
 from radiofix.radiomap.likeness import Levels, of_one_box
 from radiofix.radiomap.observations import Observations
 from radiofix.radiomap.tile import Tile
@@ -19,50 +19,51 @@ _MOST_COMPARED = 24
 
 
 def short_of_routers(
-    field: Field, routers: Array, queries: Observations, spots: Array, nearest: Array, wanted: int,
-    tile: Tile, scans: Scans, sources: Array,
-) -> Array:  # fmt: skip
+    tile: Tile, routers: Array, queries: Observations, answers: Answers, wanted: int, scans: Scans, sources: Array
+) -> Array:
     """Which queries have too few that the map expects at their best match, or no two that are shown to be apart.
 
-    `nearest` refers to `spots`. Entry i of `queries` came from reading `sources[i]` of `scans`.
+    `answers` has at least one `nearest` spot each. Entry i of `queries` came from reading `sources[i]` of `scans`.
     """
-    if spots is not field.spots:
-        nearest = nearest[:, :1].copy()
-        _snap(field.spots, field.prior, spots, nearest)
-    most = max(wanted, _MOST_COMPARED)
-    offsets, counted = _expected(
-        field.postings, field.group, field.row, field.rows, routers, *queries[:2], nearest, most
-    )
-    levels = derived(tile, "levels", lambda: Levels.of(tile.survey))
-    heard = scans.readings["key"][sources[counted]]
-    too_few: Array = (offsets[1:] - offsets[:-1] < wanted) | of_one_box(levels, offsets, heard, scans.texts)
-    return too_few
+    field, levels = tile.field, derived(tile, "levels", lambda: Levels.of(tile.survey))
+
+    def short_at(nodes: Array) -> Array:
+        offsets, counted = _expected(field, routers, queries, nodes, max(wanted, _MOST_COMPARED))
+        heard = scans.readings["key"][sources[counted]]
+        too_few: Array = (offsets[1:] - offsets[:-1] < wanted) | of_one_box(levels, offsets, heard, scans.texts)
+        return too_few
+
+    short = short_at(answers.estimates["node"].copy())
+    # A paper's method has a best match of its own, and its radius tells how far that is from the map's.
+    if answers.spots is not field.spots:
+        short |= short_at(_nodes_at(field, answers.spots[answers.nearest["spot"][:, 0]]))
+    return short
 
 
 @finite_kernel
-def _snap(nodes: Array, prior: Array, spots: Array, nearest: Array) -> None:
-    for query in range(len(nearest)):
-        spot, least = spots[nearest[query, 0]["spot"]], 1e30
-        for at, node in enumerate(nodes):
+def _nodes_at(field: Field, spots: Array) -> Array:
+    nodes = np.zeros(len(spots), np.int32)
+    for query, spot in enumerate(spots):
+        least = 1e30
+        for at, node in enumerate(field.spots):
             squared = (node["x_m"] - spot["x_m"]) ** 2 + (node["y_m"] - spot["y_m"]) ** 2
-            if squared < least and node["level"] == spot["level"] and prior[at] > 0:
-                nearest[query, 0]["spot"], least = at, squared
+            if squared < least and node["level"] == spot["level"] and field.prior[at] > 0:
+                nodes[query], least = at, squared
+    return nodes
 
 
 @finite_kernel
-def _expected(
-    postings: Array, group: Array, row: Array, rows: Array, routers: Array, offsets: Array, entries: Array,
-    nearest: Array, most: int,
-) -> tuple[Array, Array]:  # fmt: skip
-    """For each query, one entry of each router that is expected, up to `most`."""
-    ends, counted, count = np.zeros(len(nearest) + 1, np.int64), np.empty(len(entries), np.int64), 0
-    for query in range(len(nearest)):
+def _expected(field: Field, routers: Array, queries: Observations, nodes: Array, most: int) -> tuple[Array, Array]:
+    """For each query, one entry of each router that is expected at its node, up to `most`."""
+    offsets, entries = queries.offsets, queries.entries
+    ends, counted, count = np.zeros(len(nodes) + 1, np.int64), np.empty(len(entries), np.int64), 0
+    for query, node in enumerate(nodes):
         for at in range(offsets[query], offsets[query + 1]):
             transmitter = entries[at]["transmitter"]
             new = count - ends[query] < most and entries[at]["share"] > 0
             for earlier in counted[ends[query] : count]:
                 new = new and routers[entries[earlier]["transmitter"]] != routers[transmitter]
-            if new and expectation(postings, group, row, rows, transmitter, nearest[query, :1])[0] > 0:
+            if new and expected_at(field, transmitter, node)[0] < ABSENT * RARITY_STEP:
                 counted[count] = at
                 count += 1
         ends[query + 1] = count

@@ -1,15 +1,10 @@
 """The Wi-Fi, cell and BLE modules: one class, since they differ only in their maps and thresholds."""
 
-import math
-
 import numpy as np
 
-from radiofix.estimators.calibration import allowance, radius_m
-from radiofix.estimators.doubt import PER_ALLOWANCE, REFUSAL
-from radiofix.estimators.estimate import NEAREST, REDUCTIONS, Estimator
-from radiofix.estimators.fitting import estimator_for
-from radiofix.integrity.outliers import estimate_robustly
-from radiofix.integrity.vote import vote
+from radiofix.estimators.classic.vote import vote
+from radiofix.estimators.estimate import Answers
+from radiofix.estimators.methods import METHODS, reads_survey
 from radiofix.model.arrays import Array, owners_of
 from radiofix.model.fixes import Fixes, Reason, Verdict, position_of
 from radiofix.model.frames import unproject
@@ -33,8 +28,6 @@ _THRESHOLDS_DBM = {"wifi": -90, "ble": -90, "gsm": -103, "wcdma": -111, "lte": -
 _THRESHOLD_BY_KIND = np.array([_THRESHOLDS_DBM.get(kind, 0) for kind in KINDS])
 _EXPLAINED_NEIGHBOURS = 5
 _OUTSIDE = int(Reason.OUTSIDE_SURVEY)
-# Cells are heard far beyond a survey, so a scan of them that fits poorly may be far from every surveyed spot.
-_CELL_SLACK, _CELL_GROWTH, _CELL_MOST = 0.05, 8.0, 6.0
 _INCONSISTENT = int(Verdict.INCONSISTENT)
 
 
@@ -55,8 +48,10 @@ class RadioModule:
         if number == NO_TILE:
             return ()
         tile = self._layer.tiles[number]()
-        estimator, nearest = self._locate_in(tile, np.arange(1), fixes, options, _EXPLAINED_NEIGHBOURS)
-        return tuple(_neighbour(tile, estimator.spots[at], weight) for at, weight in nearest[0].tolist() if weight)
+        answers = self._locate_in(tile, np.arange(1), fixes, options, _EXPLAINED_NEIGHBOURS)
+        return tuple(
+            _neighbour(tile, answers.spots[at], weight) for at, weight in answers.nearest[0].tolist() if weight
+        )
 
     def _answer(self, fixes: Fixes, options: Options) -> Array:
         """Returns each scan's tile."""
@@ -82,63 +77,43 @@ class RadioModule:
         strong = scans.readings["rssi_dbm"] > _THRESHOLD_BY_KIND[scans.readings["key"] >> KIND_SHIFT]
         return np.bincount(owners_of(scans.offsets), strong & fresh_readings(scans, self._radio), len(scans))
 
-    def _locate_in(
-        self, tile: Tile, which: Array, fixes: Fixes, options: Options, neighbours: int
-    ) -> tuple[Estimator, Array]:
-        survey = tile.survey
-        # Learnt patterns are part of the smoothed map, which only `auto` reads.
-        smoothed = options.method == "auto" and not options.vote
-        corrections = self._corrections if smoothed else self._corrections.unlearnt
+    def _locate_in(self, tile: Tile, which: Array, fixes: Fixes, options: Options, neighbours: int) -> Answers:
+        # Learnt patterns are part of the smoothed map alone.
+        corrections = self._corrections.unlearnt if reads_survey(options) else self._corrections
         view = view_of(tile, corrections)
         queries, sources = select(fixes, which, self._radio, view, options.always)
         if options.vote:
             erroneous = vote(tile, self._radio, queries, options)
             fixes.verdicts[sources[erroneous]] = Verdict.VOTE
             queries = queries.without(erroneous)
-        estimator = estimator_for(view.of(tile), self._radio, options)
-        nearest, reduction = np.zeros((len(which), max(neighbours, 1)), NEAREST), REDUCTIONS[options.reduction]
-        if options.method == "auto" and self._radio is not Radio.CELL:
-            estimates, wrong = estimate_robustly(view.field, estimator, queries, reduction, nearest)
-            fixes.verdicts[sources[wrong]] = _INCONSISTENT
-        else:
-            estimates = estimator.estimate(queries, reduction, nearest)
-        if options.min_routers > 1 and self._radio is not Radio.CELL:
+        corrected, guarded = view.of(tile), options.min_routers > 1 and self._radio is not Radio.CELL
+        answers = METHODS[options.method].estimate(corrected, self._radio, queries, options, neighbours or int(guarded))
+        if guarded:
             routers = routers_in(tile, corrections)
             too_few = short_of_routers(
-                view.field,
-                routers,
-                queries,
-                estimator.spots,
-                nearest,
-                options.min_routers,
-                tile,
-                fixes.queries,
-                sources,
+                corrected, routers, queries, answers, options.min_routers, fixes.queries, sources
             )
             if too_few.any():
                 fixes.rows["reason"][which[too_few & (np.diff(queries.offsets) > 0)]] = Reason.TOO_FEW_TRANSMITTERS
-                estimates["transmitters"][too_few] = nearest["weight"][too_few] = 0
+                answers.estimates["transmitters"][too_few] = answers.nearest["weight"][too_few] = 0
                 # Which readings went against the fix would be a clue to where it was.
-                theirs = sources[too_few[owners_of(queries.offsets)]]
-                fixes.verdicts[theirs[fixes.verdicts[theirs] == _INCONSISTENT]] = Verdict.USED
-        calibration = estimator.calibration
+                answers.wrong[too_few[owners_of(queries.offsets)]] = False
+        fixes.verdicts[sources[answers.wrong]] = _INCONSISTENT
+        survey, geographic = tile.survey, tile.frame == Frame.WGS84
         _write(
-            estimates, which, survey.levels, survey.places, survey.basis, tile.frame == Frame.WGS84,
-            calibration.radius_scale, calibration.radius_floor_m, calibration.weak_evidence,
-            calibration.usual_misfit, calibration.usual_count, self._radio is Radio.CELL,
-            calibration.strangest, not options.always, fixes.rows,
-        )  # fmt: skip
+            answers.estimates, survey.levels, survey.places, survey.basis, geographic, options.always, which, fixes.rows
+        )
         fixes.texts.update(tile.texts)
-        return estimator, nearest
+        return answers
 
 
 def _neighbour(tile: Tile, spot: Array, weight: float) -> Neighbour:
     survey = tile.survey
-    level = survey.levels[spot["level"]]
+    floor = survey.levels[spot["level"]]
     coordinates = (np.nan,) * 4
-    if level["mapped"]:
+    if floor["mapped"]:
         coordinates = _coordinates(survey.basis, tile.frame == Frame.WGS84, float(spot["x_m"]), float(spot["y_m"]))
-    labels = (tile.texts.get(int(key)) for key in (level["floor"], level["building"], survey.places[spot["place"]]))
+    labels = (tile.texts.get(int(key)) for key in (floor["floor"], floor["building"], survey.places[spot["place"]]))
     return Neighbour(position_of(*coordinates, *labels), round(weight, 4))
 
 
@@ -153,31 +128,22 @@ def _coordinates(basis: Array, geographic: bool, x_m: float, y_m: float) -> tupl
 
 @kernel
 def _write(
-    estimates: Array, which: Array, levels: Array, places: Array, basis: Array, geographic: bool,
-    radius_scale: float, radius_floor_m: float, weak_evidence: float, usual_misfit: float, usual_count: float,
-    far_reaching: bool, strangest: float, refusing: bool, fixes: Array,
+    estimates: Array, floors: Array, places: Array, basis: Array, geographic: bool, always: bool, which: Array,
+    fixes: Array,
 ) -> None:  # fmt: skip
-    for query in range(len(which)):
-        estimate, fix = estimates[query], fixes[which[query]]
-        used = estimate["transmitters"]
-        if not used:
+    for query, estimate in enumerate(estimates):
+        if not estimate["transmitters"]:
             continue
-        level = levels[estimate["level"]]
-        excused = allowance(estimate, usual_count)
-        if usual_count and estimate["evidence"]:
-            fix["novelty"] = math.exp((estimate["strangeness"] - strangest - PER_ALLOWANCE * excused) / REFUSAL)
-        fix["reason"] = _OUTSIDE if refusing and fix["novelty"] > 1 else 0
-        fix["transmitters"], fix["evidence"] = used, estimate["evidence"]
-        fix["confident"] = used >= _ENOUGH and estimate["evidence"] >= weak_evidence * used
-        fix["building"], fix["floor"], fix["place"] = level["building"], level["floor"], places[estimate["place"]]
+        fix, floor = fixes[which[query]], floors[estimate["floor"]]
+        fix["reason"] = _OUTSIDE if estimate["novelty"] > 1 and not always else 0
+        fix["transmitters"], fix["confident"] = estimate["transmitters"], estimate["confident"]
+        fix["evidence"], fix["novelty"] = estimate["evidence"], estimate["novelty"]
+        fix["offset_db"] = estimate["offset_db"]
+        fix["building"], fix["floor"], fix["place"] = floor["building"], floor["floor"], places[estimate["place"]]
         if fix["place"]:
             fix["place_probability"] = estimate["place_probability"]
         if fix["floor"]:
-            fix["floor_probability"] = estimate["level_probability"]
-        if level["mapped"]:
+            fix["floor_probability"] = estimate["floor_probability"]
+        if floor["mapped"]:
             x_m, y_m, lat, lon = _coordinates(basis, geographic, float(estimate["x_m"]), float(estimate["y_m"]))
-            fix["x_m"], fix["y_m"], fix["lat"], fix["lon"] = x_m, y_m, lat, lon
-            fix["radius_m"] = radius_m(estimate, radius_scale, radius_floor_m, usual_misfit, usual_count)
-            excess = estimate["misfit"] - usual_misfit - excused - _CELL_SLACK
-            if far_reaching and excess > 0:
-                fix["radius_m"] *= min(math.exp(_CELL_GROWTH * excess), _CELL_MOST)
+            fix["x_m"], fix["y_m"], fix["lat"], fix["lon"], fix["radius_m"] = x_m, y_m, lat, lon, estimate["radius_m"]

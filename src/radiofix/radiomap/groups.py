@@ -3,6 +3,7 @@
 import numpy as np
 
 from radiofix.model.arrays import Array, group_by, group_means, rank_in_group
+from radiofix.model.frames import METRES_PER_DEGREE
 from radiofix.model.scans import Frame, Scans
 
 # With fewer walks than this, each is cut into stretches.
@@ -10,7 +11,6 @@ _ENOUGH_WALKS = 10
 _STRETCHES = 40
 # A trace that stays within this distance of its middle is standing.
 _STANDING_M = 1.0
-_METRES_PER_DEGREE = 111_000.0
 
 
 def trace_groups(scans: Scans) -> Array:
@@ -44,5 +44,5 @@ def holdout_groups(scans: Scans) -> Array:
 
 
 def _rough_metres(scans: Scans) -> tuple[Array, Array]:
-    scale = np.where(scans.rows["frame"] == Frame.WGS84, _METRES_PER_DEGREE, 1.0)
+    scale = np.where(scans.rows["frame"] == Frame.WGS84, METRES_PER_DEGREE, 1.0)
     return np.nan_to_num(scans.rows["east"] * scale), np.nan_to_num(scans.rows["north"] * scale)

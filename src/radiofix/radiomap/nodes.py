@@ -12,33 +12,34 @@ _SMALL_SURVEY = 1000
 _CURVE_BITS = 20
 
 
-def lay_nodes(sources: Array, cells: Array, mapped: Array, pitch_m: float) -> tuple[Array, Array]:
-    """The sources, plus a node in each empty cell next to one that is `mapped`, in blocks.
+def lay_nodes(points: Array, squares: Array, mapped: Array, pitch_m: float) -> tuple[Array, Array, Array]:
+    """A node at each point, and one in each empty square next to a point that is `mapped`, in blocks.
 
-    `cells` (n, 2) are the sources' places on the grid. Returns the nodes, padded so that each block of LANES
-    lies on one level, and a mask of those that are not padding.
+    `squares` (n, 2) are the points' places on the grid. Returns the nodes, padded so that each block of LANES
+    lies on one floor; a mask of those that are not padding; and the node in each point's square.
     """
-    moves = _AROUND if len(sources) <= _SMALL_SURVEY else _AROUND[:4]
-    around = (cells[mapped, None] + moves).reshape(-1, 2)
-    nodes = np.concatenate([sources, np.repeat(sources[mapped], len(moves))])
+    moves = _AROUND if len(points) <= _SMALL_SURVEY else _AROUND[:4]
+    around = (squares[mapped, None] + moves).reshape(-1, 2)
+    nodes = np.concatenate([points, np.repeat(points[mapped], len(moves))])
     for axis, steps in zip(("x_m", "y_m"), moves.T, strict=True):
-        nodes[axis][len(sources) :] += np.tile(steps * pitch_m, mapped.sum())
-    cells = np.concatenate([cells, around])
-    along = hilbert_index(*(cells - cells.min(axis=0)).T)
-    nodes = nodes[group_by(nodes["level"], along, *cells.T)[0]]
+        nodes[axis][len(points) :] += np.tile(steps * pitch_m, mapped.sum())
+    squares = np.concatenate([squares, around])
+    along = hilbert_index(*(squares - squares.min(axis=0)).T)
+    firsts, numbers = group_by(nodes["level"], along, *squares.T)
+    nodes = nodes[firsts]
 
-    levels = nodes["level"]
-    starts = offsets_of(-(-np.bincount(levels) // LANES) * LANES)
-    slots = starts[levels] + rank_in_group(levels)
+    floors = nodes["level"]
+    starts = offsets_of(-(-np.bincount(floors) // LANES) * LANES)
+    slots = starts[floors] + rank_in_group(floors)
     filled = np.zeros(starts[-1], np.int64)
     filled[slots] = np.arange(len(nodes))
     real = np.zeros(len(filled), bool)
     real[slots] = True
-    return nodes[np.maximum.accumulate(filled)], real
+    return nodes[np.maximum.accumulate(filled)], real, slots[numbers[: len(points)]]
 
 
 def hilbert_index(x: Array, y: Array) -> Array:
-    """Distance along a Hilbert curve, on which a run of cells stays close together."""
+    """Distance along a Hilbert curve, on which a run of squares stays close together."""
     index = np.zeros(len(x), np.int64)
     for bit in reversed(range(min(int(max(x.max(), y.max())).bit_length(), _CURVE_BITS))):
         right, up = x >> bit & 1, y >> bit & 1

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from radiofix.model.arrays import Array, frozen, group_means, offsets_of, take_rows
+from radiofix.model.arrays import Array, frozen, group_means, keep_values, offsets_of, take_rows
 from radiofix.model.jit import kernel
 
 ENTRY = np.dtype(
@@ -33,6 +33,10 @@ class Observations(NamedTuple):
         entries = self.entries.copy()
         entries["share"][left_out] = 0
         return self._replace(entries=frozen(entries))
+
+    def keeping(self, kept: Array) -> "Observations":
+        """The same rows, with only these entries."""
+        return observations(keep_values(self.offsets, kept), self.entries[kept], self.partial)
 
     def take(self, rows: Array) -> "Observations":
         offsets, values = take_rows(self.offsets, rows)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from radiofix.model.arrays import Array, frozen, group_by, offsets_of, owners_of, take_rows
+from radiofix.model.arrays import Array, frozen, offsets_of, owners_of, take_rows
 from radiofix.radiomap.field import (
     ABSENT,
     BOUND_BYTES,
@@ -14,10 +14,9 @@ from radiofix.radiomap.field import (
     MIN_RATE,
     MISS,
     RARITY_STEP,
-    RARITY_WEIGHT,
     ROW_BYTES,
     Field,
-    bound_rows,
+    index_rows,
     with_misses,
 )
 from radiofix.radiomap.nodes import LANES
@@ -32,13 +31,13 @@ class Patterns(NamedTuple):
 
 def patterns_of(field: Field, transmitters: Array, nodes: Array) -> Patterns:
     offsets, postings = take_rows(field.postings, transmitters)
-    rows = np.full((len(transmitters), len(field.block_miss) // LANES, LANES), -1, np.int32)
+    rows = np.full((len(transmitters), field.block_miss.shape[1] // LANES, LANES), -1, np.int32)
     rows[owners_of(offsets), field.group[postings]] = field.row.reshape(-1, LANES)[postings]
-    rows = rows.reshape(len(transmitters), len(field.block_miss))[:, nodes // LANES]
+    rows = rows.reshape(len(transmitters), field.block_miss.shape[1])[:, nodes // LANES]
     which, at = (rows >= 0).nonzero()
     mean, rarity, _ = field.rows.reshape(-1, 3, LANES)[rows[which, at], :, nodes[at] % LANES].T
     patterns = Patterns(np.zeros(rows.shape, np.float32), np.full(rows.shape, field.quiet_dbm, np.float32))
-    patterns.rate[which, at] = np.exp(rarity * np.float32(-RARITY_STEP / RARITY_WEIGHT)) * (rarity != ABSENT)
+    patterns.rate[which, at] = np.exp(rarity * np.float32(-RARITY_STEP)) * (rarity != ABSENT)
     patterns.level_dbm[which, at] = mean * np.float32(MEAN_STEP_DB) + np.float32(field.quiet_dbm - MEAN_FLOOR_DB)
     return patterns
 
@@ -64,15 +63,11 @@ def with_patterns(
         rows, blocks = _rows(rate * real, level_dbm - field.quiet_dbm)
         parts.append((rows, blocks, np.full(len(blocks), number)))
     rows, block, transmitter = (np.concatenate(column) for column in zip(*parts, strict=True))
-    firsts, posting = group_by(transmitter, block // LANES)
-    row = np.full(len(firsts) * LANES, -1, np.int32)
-    row[posting * LANES + block % LANES] = np.arange(len(block))
-    group = (block[firsts] // LANES).astype(np.int32)
-    bounds = bound_rows(rows, row, group, real)
-    row[row >= 0] += len(field.rows) // ROW_BYTES
+    postings, group, bounds, row, _ = index_rows(rows, transmitter, block, transmitters, real)
+    row = np.where(row < 0, row, row + len(field.rows) // ROW_BYTES)
 
-    all_owners = np.concatenate([owners, transmitter[firsts]])
-    kept = np.flatnonzero(np.concatenate([~np.isin(owners, dropped), np.ones(len(firsts), bool)]))
+    all_owners = np.concatenate([owners, owners_of(postings)])
+    kept = np.flatnonzero(np.concatenate([~np.isin(owners, dropped), np.ones(len(group), bool)]))
     kept = kept[np.argsort(all_owners[kept], kind="stable")]
     corrected = field._replace(
         postings=offsets_of(np.bincount(all_owners[kept], minlength=transmitters)),
@@ -90,5 +85,5 @@ def _rows(rate: Array, height_db: Array) -> tuple[Array, Array]:
     rate, height_db = (each.reshape(-1, LANES)[blocks] for each in (rate, height_db))
     heard = rate > MIN_RATE
     mean = np.clip((height_db + MEAN_FLOOR_DB) / MEAN_STEP_DB, 0, 255) * heard
-    rarity = np.where(heard, -RARITY_WEIGHT * np.log(np.clip(rate, MIN_RATE, 1)) / RARITY_STEP, ABSENT)
+    rarity = np.where(heard, -np.log(np.clip(rate, MIN_RATE, 1)) / RARITY_STEP, ABSENT)
     return np.rint(np.stack([mean, rarity, np.zeros_like(mean)], axis=1)).astype(np.uint8).ravel(), blocks

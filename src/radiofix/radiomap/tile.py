@@ -1,33 +1,42 @@
 """A tile: everything needed to locate with one radio in one area. It is immutable and swapped in whole."""
 
 import dataclasses
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec import Struct
 
 from radiofix.model.arrays import Array
+from radiofix.model.digest import source_digest
 from radiofix.model.scans import Frame
 from radiofix.radiomap.field import Field
+from radiofix.radiomap.noise import NoiseModel
 from radiofix.radiomap.observations import Observations
 from radiofix.radiomap.packing import pack, unpack
 from radiofix.radiomap.survey import Survey
 
-# Raise this whenever a tile's layout or contents, the tiling or the tuning change: stored maps are then rebuilt.
-MAP_FORMAT = 7
+# Raise this for a release whose maps differ, so that hosts that are not yet upgraded leave its maps alone.
+_GENERATION = 8
+_DIGEST_BITS = 24
+# Stored maps of any other format are rebuilt, so a change to the code that builds or reads them is all it takes.
+MAP_FORMAT = _GENERATION << _DIGEST_BITS | source_digest("radiomap", "estimators") % (1 << _DIGEST_BITS)
 
 
-class Calibration(Struct, frozen=True):
-    """What held-out survey scans showed. A usual scan's radius is `radius_scale * (spread_m + radius_floor_m)`."""
+def is_newer(map_format: int) -> bool:
+    return map_format >> _DIGEST_BITS > _GENERATION
+
+
+class Calibration(NamedTuple):
+    """What held-out survey scans showed. `estimators/auto/calibration.py` has the equations."""
 
     radius_scale: float
-    radius_floor_m: float
-    weak_evidence: float = 0.0  # for each transmitter; few scans from inside the survey have less
+    median_error_m: float
+    usual_misfit: float  # this and the next two are medians
+    usual_novelty: float
+    usual_count: float
+    rooms_only: bool
+    lapse: float  # how often a floor or room that seems certain is wrong
     held_out: int = 0  # 0 where the survey was too small, and defaults apply
     mean_error_m: float | None = None
-    # Two medians. A count of 0 says that they and the limit after them are not known.
-    usual_count: float = 0.0
-    usual_misfit: float = 0.0
-    strangest: float = 0.0  # a stranger scan is from beyond the survey
 
 
 class Tuning(Struct, frozen=True):
@@ -36,18 +45,21 @@ class Tuning(Struct, frozen=True):
     width_m: float
     temperature: float
     calibration: Calibration
-    blend: float = 0.0  # how far a fix moves toward the middle of its transmitters
+    # The share of the way that a fix moves toward the most similar survey scans, or the middle of its transmitters.
+    neighbours: float = 0.0
+    transmitters: float = 0.0
 
 
 class _Header(Struct):
     frame: Frame
     tuning: Tuning
     texts: dict[int, str]
+    noise: NoiseModel
     quiet_dbm: float
 
 
 _SURVEY_ARRAYS = ("keys", "spots", "groups", "accuracy_m", "levels", "places", "basis")
-_FIELD_ARRAYS = Field._fields[:-2]
+_FIELD_ARRAYS = tuple(name for name in Field._fields if name not in ("noise", "quiet_dbm", "width_m"))
 
 
 @dataclasses.dataclass(frozen=True, slots=True, eq=False)
@@ -67,13 +79,13 @@ class Tile:
         arrays |= {f"scans.{name}": array for name, array in self.survey.scans._asdict().items()}
         arrays |= {f"field.{name}": getattr(self.field, name) for name in _FIELD_ARRAYS}
         arrays["routers"] = self.routers
-        return pack(_Header(self.frame, self.tuning, self.texts, self.field.quiet_dbm), arrays)
+        return pack(_Header(self.frame, self.tuning, self.texts, self.field.noise, self.field.quiet_dbm), arrays)
 
     @classmethod
     def from_buffer(cls, buffer: Any) -> "Tile":
         header, arrays = unpack(buffer, _Header)
         scans = Observations(*(arrays[f"scans.{name}"] for name in Observations._fields))
         survey = Survey(scans=scans, **{name: arrays[f"survey.{name}"] for name in _SURVEY_ARRAYS})
-        parts = [arrays[f"field.{name}"] for name in _FIELD_ARRAYS]
-        field = Field._make([*parts, header.quiet_dbm, header.tuning.width_m])
+        parts = {name: arrays[f"field.{name}"] for name in _FIELD_ARRAYS}
+        field = Field(**parts, noise=header.noise, quiet_dbm=header.quiet_dbm, width_m=header.tuning.width_m)
         return cls(header.frame, survey, field, arrays["routers"], header.tuning, header.texts)

@@ -7,15 +7,17 @@ query's fix depends on its batch, the answers are those that each would get alon
 import asyncio
 from collections.abc import Sequence
 from concurrent.futures import Executor
+from functools import partial
 from itertools import accumulate
 
 import numpy as np
 
+from radiofix.estimators.methods import reads_survey
 from radiofix.model.fixes import Fixes
 from radiofix.model.options import Options
 from radiofix.model.scans import READING, ROW, Scans
 from radiofix.service.locating import Maps, Where
-from radiofix.service.serving.blocking import WouldBlockError, without_blocking
+from radiofix.service.serving.blocking import on_loop_or_thread
 
 _Question = tuple[Maps, Where, Options]
 _Waiting = list[tuple[Scans, asyncio.Future[Fixes]]]
@@ -36,27 +38,24 @@ class Batcher:
 
     def _start(self, question: _Question) -> None:
         waiting = self._waiting.pop(question)
-        scans, options = [scan for scan, _ in waiting], question[2]
+        work, options = partial(_together, question, [scan for scan, _ in waiting]), question[2]
         # The default method takes less time than handing it to a thread. Others may first have to be fitted.
-        if options.method == "auto" and not options.vote:
-            try:
-                return _settle(waiting, without_blocking(_together, question, scans))
-            except WouldBlockError:
-                pass
-            except Exception as error:
-                return _settle(waiting, error)
-        work = asyncio.wrap_future(self._threads.submit(_together, question, scans))
-        return work.add_done_callback(lambda done: _settle(waiting, done.exception() or done.result()))
+        located = on_loop_or_thread(None if reads_survey(options) else work, work, self._threads)
+        if located.done():  # a callback would cost a turn of the loop
+            _settle(waiting, located)
+        else:
+            located.add_done_callback(partial(_settle, waiting))
 
 
-def _settle(waiting: _Waiting, outcome: Sequence[Fixes] | BaseException) -> None:
+def _settle(waiting: _Waiting, located: asyncio.Future[list[Fixes]]) -> None:
+    error = located.exception()
     for at, (_, answer) in enumerate(waiting):
         if answer.done():  # cancelled
             continue
-        if isinstance(outcome, BaseException):
-            answer.set_exception(outcome)
+        if error:
+            answer.set_exception(error)
         else:
-            answer.set_result(outcome[at])
+            answer.set_result(located.result()[at])
 
 
 def _together(question: _Question, scans: Sequence[Scans]) -> list[Fixes]:

@@ -8,12 +8,12 @@ along the posting lists of the query's transmitters; points on none of those lis
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from radiofix.estimators.costs import EUCLIDEAN, SORENSEN, pair_cost
-from radiofix.estimators.estimate import ESTIMATE, LOSSLESS, NEAREST, TWO_PHASE, UNREDUCED, note_nearest, summarise
+from radiofix.estimators.classic.costs import EUCLIDEAN, SORENSEN, pair_cost
+from radiofix.estimators.estimate import TWO_PHASE, UNREDUCED, note_nearest, summarise
 from radiofix.model.arrays import Array, frozen, owners_of
 from radiofix.model.jit import kernel
 from radiofix.radiomap.observations import Observations
@@ -51,51 +51,67 @@ class References(NamedTuple):
     prior: Array
 
 
+class _Index(NamedTuple):
+    kind: int
+    shared_only: bool
+    postings: Array  # [transmitter + 1] offsets into the next two
+    posted: Array  # the points that hear it
+    terms: Array  # their SIDE
+    totals: Array  # [point] its lone costs
+    order: Array  # the points by their totals
+    ranks: Array  # [point] its place in that order
+    spots: Array
+    prior: Array
+    floors: Array
+    places: int
+
+
+class _Asked(NamedTuple):
+    queries: Observations
+    terms: Array  # [entry] its SIDE
+    blend: int
+    variants: Array
+    reduction: int
+
+
 class Matcher:
     """References under one distance."""
 
-    def __init__(self, references: References, distance: Distance, levels: Array, places: int) -> None:
+    def __init__(self, references: References, distance: Distance, floors: Array, places: int) -> None:
         spots, heard, postings, prior = references
         terms = distance.of_points(heard)
         totals = np.bincount(owners_of(heard.offsets), terms["alone"], len(spots))
         # Ties go to the point that comes first here, whatever the order of the survey.
         order = np.lexsort((spots["y_m"], spots["x_m"], spots["place"], spots["level"], totals))
         self._distance = distance
-        self._arguments: tuple[Any, ...] = (
+        self.spots = frozen(spots)
+        self._index = _Index(
             distance.kind, distance.shared_only, postings.offsets, postings.rows, terms.take(postings.entries),
-            totals, order, np.argsort(order), frozen(spots), prior, levels, places,
+            totals, order, np.argsort(order), self.spots, prior, floors, places,
         )  # fmt: skip
 
-    def estimate(
-        self,
-        queries: Observations,
-        blend: int,
-        variants: Array,
-        reduction: int = LOSSLESS,
-        nearest: Array | None = None,
-    ) -> Array:
-        """Shape (variants, queries). A variant is k, or the kernel's width; they ascend."""
-        out = np.zeros((len(variants), queries.rows), ESTIMATE)
-        if nearest is None:
-            nearest = np.empty((queries.rows, 0), NEAREST)
-        asked = self._distance.of_queries(queries)
-        settings: tuple[Any, ...] = (*queries, asked, blend, variants.astype(np.float64), reduction, out, nearest)
-        _match(*self._arguments, *settings)
-        return out
+    def match(
+        self, queries: Observations, blend: int, variants: Array, reduction: int, out: Array, nearest: Array
+    ) -> None:
+        """Fill in `out` [variant, query] and `nearest`. A variant is k, or the kernel's width; they ascend."""
+        asked = _Asked(queries, self._distance.of_queries(queries), blend, variants.astype(np.float64), reduction)
+        _match(self._index, asked, out, nearest)
 
 
 @kernel
-def _match(
-    kind: int, shared_only: bool, postings: Array, posted: Array, terms: Array, totals: Array, order: Array,
-    ranks: Array, spots: Array, prior: Array, levels: Array, places: int,
-    offsets: Array, entries: Array, partial: Array, asked: Array,
-    blend: int, variants: Array, reduction: int, out: Array, nearest: Array,
-) -> None:  # fmt: skip
+def _match(index: _Index, asked: _Asked, out: Array, nearest: Array) -> None:
+    kind, totals, order, spots = index.kind, index.totals, index.order, index.spots
+    (offsets, entries, partial), blend, variants, reduction = (
+        asked.queries,
+        asked.blend,
+        asked.variants,
+        asked.reduction,
+    )
     sums = np.zeros((len(spots), 4))  # correction, twice the common level (Sørensen), shared count, visited
     points, costs = np.empty(len(spots) + 1, np.int32), np.empty(len(spots))
     picked, distances = np.empty(len(spots), np.int32), np.empty(len(spots))
     weights, scratch = np.empty(len(spots), np.float32), np.empty((3, len(spots)), np.float32)
-    tally = np.zeros(len(levels) + places, np.float32)
+    tally = np.zeros(len(index.floors) + index.places, np.float32)
     most = 1 if blend == POSTERIOR else int(variants[-1])
     window = 2 * _KERNEL_WINDOW * variants[-1] ** 2 if blend == POSTERIOR else -np.inf
 
@@ -103,9 +119,9 @@ def _match(
         first, end = offsets[query], offsets[query + 1]
         # A partial scan says nothing by what it lacks.
         complete = 0.0 if partial[query] else 1.0
-        heard, mine = entries[first:end], asked[first:end]
-        visited, used, own = _walk(kind, postings, posted, terms, heard, mine, complete, sums, points)
-        fewest = 1.0 if shared_only else 0.0
+        heard, mine = entries[first:end], asked.terms[first:end]
+        visited, used, own = _walk(index, heard, mine, complete, sums, points)
+        fewest = 1.0 if index.shared_only else 0.0
         most_shared = 0.0
         for point in points[:visited]:
             most_shared = max(most_shared, sums[point, 2])
@@ -134,27 +150,29 @@ def _match(
         if most_shared == 0:
             continue
 
-        best = _lowest(points[:found], costs, ranks, min(most, found), picked, distances)
+        best = _lowest(points[:found], costs, index.ranks, min(most, found), picked, distances)
         for variant in range(len(variants)):
             if blend == POSTERIOR:
-                kept = _kernel_weights(points[:found], costs, distances[0], variants[variant], prior, picked, weights)
+                kept = _kernel_weights(
+                    points[:found], costs, distances[0], variants[variant], index.prior, picked, weights
+                )
             else:
                 kept = min(int(variants[variant]), best)
                 for at in range(kept):
                     distance = math.sqrt(distances[at]) if kind == EUCLIDEAN else distances[at]
                     weights[at] = 1.0 if blend == EQUAL else 1 / (_EPSILON + distance)
             answer = out[variant, query : query + 1]
-            summarise(spots, levels, picked[:kept], weights, 0.0, tally, scratch, answer)
+            summarise(spots, index.floors, picked[:kept], weights, 0.0, tally, scratch, answer)
             answer[0]["transmitters"] = used
             note_nearest(picked[:kept], weights, nearest[query])
 
 
 @kernel
 def _walk(
-    kind: int, postings: Array, posted: Array, terms: Array, heard: Array, asked: Array, complete: float,
-    sums: Array, points: Array,
-) -> tuple[int, int, float]:  # fmt: skip
+    index: _Index, heard: Array, asked: Array, complete: float, sums: Array, points: Array
+) -> tuple[int, int, float]:
     """Visit the query's posting lists. Returns the points visited, the readings used, and their lone costs."""
+    kind, postings, posted, terms = index.kind, index.postings, index.posted, index.terms
     visited, used, own = 0, 0, 0.0
     for at in range(len(heard)):
         mine = asked[at]

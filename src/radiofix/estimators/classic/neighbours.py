@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from radiofix.estimators.costs import EUCLIDEAN, MANHATTAN, SORENSEN
-from radiofix.estimators.matching import EQUAL, INVERSE_DISTANCE, Distance, side
-from radiofix.estimators.method import NEIGHBOUR_COUNTS, Method, Parameters
+from radiofix.estimators.classic.costs import EUCLIDEAN, MANHATTAN, SORENSEN
+from radiofix.estimators.classic.matcher import EQUAL, INVERSE_DISTANCE, Distance, side
+from radiofix.estimators.classic.recipe import NEIGHBOUR_COUNTS, Parameters, Recipe
 from radiofix.model.arrays import Array
 from radiofix.radiomap.observations import Observations
 
@@ -28,6 +28,6 @@ def level_distance(parameters: Parameters) -> Distance:
 _METRICS = {"metric": tuple(_KINDS)}
 _CHOICES = _METRICS | {"k": (3, *NEIGHBOUR_COUNTS)}  # the paper advises 3 or 4
 
-NN = Method(level_distance, EQUAL, "scans", _METRICS)
-KNN = Method(level_distance, EQUAL, "scans", _CHOICES, "k")
-WKNN = Method(level_distance, INVERSE_DISTANCE, "scans", _CHOICES, "k")
+NN = Recipe(level_distance, EQUAL, "scans", _METRICS)
+KNN = Recipe(level_distance, EQUAL, "scans", _CHOICES, "k")
+WKNN = Recipe(level_distance, INVERSE_DISTANCE, "scans", _CHOICES, "k")

@@ -1,64 +1,29 @@
-"""Readies an estimator for a tile. Parameters that were not set are chosen by cross-validation on its survey."""
+"""Readies a paper's method for a tile. Parameters that were not set are chosen by cross-validation on its survey."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from radiofix.estimators.auto import Auto
-from radiofix.estimators.bayes import BAYES
-from radiofix.estimators.bhattacharyya import BHATTACHARYYA
-from radiofix.estimators.calibration import calibrate, uncalibrated
-from radiofix.estimators.estimate import REDUCTIONS, Estimator
-from radiofix.estimators.kernel import KERNEL
-from radiofix.estimators.mao import MAO
-from radiofix.estimators.matching import Matcher, References
-from radiofix.estimators.method import Method, Parameters
-from radiofix.estimators.neighbours import KNN, NN, WKNN
+from radiofix.estimators.classic.matcher import Matcher, References
+from radiofix.estimators.classic.recipe import Parameters, Recipe
+from radiofix.estimators.estimate import ESTIMATE, NEAREST, REDUCTIONS
 from radiofix.estimators.validation import losses, make_folds
 from radiofix.model.arrays import Array, frozen
 from radiofix.model.ids import Radio
 from radiofix.model.options import PARAMETERS, Options
-from radiofix.radiomap.derived import derived as derived
-from radiofix.radiomap.observations import Observations
+from radiofix.radiomap.derived import derived
 from radiofix.radiomap.points import GRID_M, Postings, reference_points
 from radiofix.radiomap.survey import Survey
-from radiofix.radiomap.tile import Calibration, Tile
+from radiofix.radiomap.tile import Tile
 
-METHODS = {
-    "nn": NN,
-    "knn": KNN,
-    "wknn": WKNN,
-    "bayes": BAYES,
-    "kernel": KERNEL,
-    "mao": MAO,
-    "bhattacharyya": BHATTACHARYYA,
-}
 # Validation takes as many queries as walk this many postings, within limits.
 _POSTINGS_BUDGET = 30_000_000
 _QUERIES = (150, 1500)
 
 
-@dataclass(frozen=True, slots=True)
-class Fitted:
-    """A paper's method, ready for one tile."""
-
-    method: Method
-    parameters: Parameters
-    matcher: Matcher
-    spots: Array
-    calibration: Calibration
-
-    def estimate(self, queries: Observations, reduction: int, nearest: Array) -> Array:
-        variant = np.array([self.parameters[self.method.variant] if self.method.variant else 1])
-        return self.matcher.estimate(queries, self.method.blend, variant, reduction, nearest).reshape(-1)
-
-
-def estimator_for(tile: Tile, radio: Radio, options: Options) -> Estimator:
-    if options.method == "auto":
-        return Auto(tile)
-    method = METHODS[options.method]
+def fitted(tile: Tile, radio: Radio, method: Recipe, options: Options) -> tuple[Matcher, Array]:
+    """The matcher, and the one variant to ask it for."""
     given = {name: value for name in PARAMETERS[options.method] if (value := getattr(options, name)) is not None}
     if radio is not Radio.WIFI:
         given.pop("min_aps", None)
@@ -84,7 +49,7 @@ def references_of(survey: Survey, reference: str, grid_m: float = GRID_M, min_ap
     return References(frozen(spots), heard, Postings.of(heard, len(survey.keys)), prior)
 
 
-def _fit(survey: Survey, method: Method, given: Parameters, bursts: bool, reduction: int) -> Fitted:
+def _fit(survey: Survey, method: Recipe, given: Parameters, bursts: bool, reduction: int) -> tuple[Matcher, Array]:
     entries = survey.scans.entries
     chosen: dict[str, Any] = {name: values[0] for name, values in method.choices.items()}
     chosen |= {"fill_dbm": float(entries["rssi_dbm"].min()) - 1, "reference": method.reference, **given}
@@ -97,27 +62,25 @@ def _fit(survey: Survey, method: Method, given: Parameters, bursts: bool, reduct
 
     postings_a_query = np.diff(references.postings.offsets)[entries["transmitter"]].sum() / survey.scans.rows
     folds = make_folds(survey, int(np.clip(_POSTINGS_BUDGET / (postings_a_query + 1), *_QUERIES)), bursts=bursts)
-    calibration = uncalibrated(survey)
     if folds:
         training = [references_of(fold.training, *layout) for fold in folds]
         variants = free.pop(method.variant, [chosen[method.variant]]) if method.variant else [1]
 
         def trial(parameters: Parameters) -> Array:
-            parts = [
-                matcher(part, parameters).estimate(fold.queries, method.blend, np.array(variants), reduction)
-                for part, fold in zip(training, folds, strict=True)
-            ]
+            parts = [np.zeros((len(variants), fold.queries.rows), ESTIMATE) for fold in folds]
+            for of, fold, out in zip(training, folds, parts, strict=True):
+                nearest = np.empty((fold.queries.rows, 0), NEAREST)
+                matcher(of, parameters).match(fold.queries, method.blend, np.array(variants), reduction, out, nearest)
             return np.concatenate(parts, axis=1)
 
         chosen, estimates = _search(chosen, free, trial, lambda tried: float(losses(survey, folds, tried).min()))
         best = int(losses(survey, folds, estimates).argmin())
         if method.variant:
             chosen[method.variant] = variants[best]
-        calibration = calibrate(survey, folds, estimates[best])
     elif "k" in free:
         # Averaging most of a tiny map would give every query the same answer.
         chosen["k"] = min(chosen["k"], max(len(references.spots) // 3, 1))
-    return Fitted(method, chosen, matcher(references, chosen), references.spots, calibration)
+    return matcher(references, chosen), np.array([chosen[method.variant] if method.variant else 1])
 
 
 def _search(

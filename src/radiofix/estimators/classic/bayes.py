@@ -8,9 +8,9 @@ import math
 
 import numpy as np
 
-from radiofix.estimators.costs import GAUSSIAN
-from radiofix.estimators.matching import EQUAL, Distance, side
-from radiofix.estimators.method import SIGMA_FLOORS_DB, Method, Parameters
+from radiofix.estimators.classic.costs import GAUSSIAN
+from radiofix.estimators.classic.matcher import EQUAL, Distance, side
+from radiofix.estimators.classic.recipe import SIGMA_FLOORS_DB, Parameters, Recipe
 from radiofix.model.arrays import Array
 from radiofix.radiomap.observations import Observations
 
@@ -36,4 +36,4 @@ def _distance(parameters: Parameters) -> Distance:
     return Distance(GAUSSIAN, of_points, of_queries)
 
 
-BAYES = Method(_distance, EQUAL, "points", {"sigma_floor_db": SIGMA_FLOORS_DB})
+BAYES = Recipe(_distance, EQUAL, "points", {"sigma_floor_db": SIGMA_FLOORS_DB})

@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from radiofix.estimators.fitting import derived, references_of
+from radiofix.estimators.classic.parameters import references_of
 from radiofix.model.arrays import Array, keep_values
 from radiofix.model.ids import IDENTIFY, Radio
 from radiofix.model.jit import kernel
 from radiofix.model.options import Options
+from radiofix.radiomap.derived import derived
 from radiofix.radiomap.observations import Observations
 from radiofix.radiomap.points import GRID_M
 from radiofix.radiomap.tile import Tile

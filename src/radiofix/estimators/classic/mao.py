@@ -7,9 +7,9 @@ Each side's weights sum to 1, so the distance 1 − S is Σ_shared (1 − O_k)(w
 
 import numpy as np
 
-from radiofix.estimators.costs import OVERLAP
-from radiofix.estimators.matching import EQUAL, Distance, side
-from radiofix.estimators.method import SIGMA_FLOORS_DB, Method
+from radiofix.estimators.classic.costs import OVERLAP
+from radiofix.estimators.classic.matcher import EQUAL, Distance, side
+from radiofix.estimators.classic.recipe import SIGMA_FLOORS_DB, Recipe
 from radiofix.model.arrays import Array
 from radiofix.radiomap.observations import Observations
 from radiofix.radiomap.points import transmitter_weights
@@ -26,7 +26,7 @@ def weighted_distance(kind: int, sigma_floor_db: float, penalty: float) -> Dista
     return Distance(kind, describe, describe)
 
 
-MAO = Method(
+MAO = Recipe(
     lambda parameters: weighted_distance(OVERLAP, parameters["sigma_floor_db"], 0.75),
     EQUAL,
     "points",

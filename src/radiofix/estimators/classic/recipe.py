@@ -1,10 +1,10 @@
-"""What a paper's method must say about itself. `fitting` does the rest."""
+"""What a paper's method must say about itself. `parameters.py` does the rest."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from radiofix.estimators.matching import Distance
+from radiofix.estimators.classic.matcher import Distance
 
 Parameters = Mapping[str, Any]
 
@@ -13,7 +13,7 @@ SIGMA_FLOORS_DB = (3.0, 1.0, 2.0, 4.5, 7.0)
 
 
 @dataclass(frozen=True, slots=True)
-class Method:
+class Recipe:
     distance: Callable[[Parameters], Distance]
     blend: int
     # "scans", "points", or "scans at points": each survey scan, standing at its reference point.

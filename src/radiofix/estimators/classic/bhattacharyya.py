@@ -5,12 +5,12 @@
 The paper gives neither c nor a floor for σ. They trade against each other, and a poor pair is ten times worse.
 """
 
-from radiofix.estimators.costs import BHATTACHARYYA as KIND
-from radiofix.estimators.mao import weighted_distance
-from radiofix.estimators.matching import INVERSE_DISTANCE
-from radiofix.estimators.method import NEIGHBOUR_COUNTS, SIGMA_FLOORS_DB, Method
+from radiofix.estimators.classic.costs import BHATTACHARYYA as KIND
+from radiofix.estimators.classic.mao import weighted_distance
+from radiofix.estimators.classic.matcher import INVERSE_DISTANCE
+from radiofix.estimators.classic.recipe import NEIGHBOUR_COUNTS, SIGMA_FLOORS_DB, Recipe
 
-BHATTACHARYYA = Method(
+BHATTACHARYYA = Recipe(
     lambda parameters: weighted_distance(KIND, parameters["sigma_floor_db"], parameters["penalty"]),
     INVERSE_DISTANCE,
     "points",

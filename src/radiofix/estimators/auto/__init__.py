@@ -1,0 +1,1 @@
+"""The default estimator. Read `model.py` first: it states in plain NumPy what `search.py` computes quickly."""

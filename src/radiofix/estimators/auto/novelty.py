@@ -1,0 +1,56 @@
+"""How a scan differs from the node that fits it best: which readings are wrong, and whether it is from here at all.
+
+    misfit  = 1 − L / L of a perfect fit
+    novelty = misfit + 0.8 records + faded − 0.5 moved
+
+The last three are shares of the readings, in which the loudest have most say. A record is louder than the survey ever
+heard its transmitter: the device is where the survey never went. A faded reading is too weak, as through a floor. A
+wrong reading that is no record would fit elsewhere on the map: its transmitter has moved, and not the device.
+"""
+
+import math
+
+from radiofix.estimators.auto.scores import Scan, gain_of
+from radiofix.model.arrays import Array
+from radiofix.model.jit import finite_kernel
+from radiofix.radiomap.field import MEAN_STEP_DB, RARITY_STEP, Field, expected_at
+
+_PER_RECORD, _PER_FADED, _PER_MOVED = 0.8, 1.0, -0.5
+_FOCUS_DB = 14.0  # a reading this far below the loudest has 1/e of its say
+_CLEAR_DB = 12.0  # a reading that is off by this much is wholly a record, or wholly faded
+_NEAR_PEAK_DB = 3.0  # a record begins this far below the survey's peak, which is itself a lucky reading
+
+
+@finite_kernel
+def _clear(excess_db: float) -> float:
+    return min(max(excess_db / _CLEAR_DB, 0.0), 1.0)
+
+
+@finite_kernel
+def examine(field: Field, heard: Array, scan: Scan, terms: Array, offset_db: float, out: Array, wrong: Array) -> None:
+    """Write `transmitters`, `misfit` and `novelty` to `out[0]`, which has its node, and mark the `wrong` readings."""
+    answer, loudest_dbm = out[0], -1e9
+    for entry in heard:
+        loudest_dbm = max(loudest_dbm, entry["rssi_dbm"])
+    perfect, signs, says = 0.0, 0.0, 1.0  # one imagined reading that fits steadies a scan of few
+    for at, entry in enumerate(heard):
+        if not entry["share"]:
+            continue
+        answer["transmitters"] += 1
+        transmitter, level_dbm, surprise = entry["transmitter"], entry["rssi_dbm"] - offset_db, terms[at]["surprise"]
+        rarity, mean_dbm = expected_at(field, transmitter, answer["node"])
+        residual = (level_dbm - mean_dbm) / MEAN_STEP_DB
+        gain = gain_of(scan, surprise, rarity / RARITY_STEP, residual)
+        # A more sensitive device hears what the survey could not, and that is held against nobody.
+        if level_dbm < field.quiet_dbm and mean_dbm < field.quiet_dbm + _CLEAR_DB:
+            perfect += terms[at]["weight"] * gain
+            continue
+        perfect += terms[at]["weight"] * surprise
+        wrong[at] = gain_of(scan, surprise, 0.0, residual) < 0.01
+        peak_dbm = field.peaks_dbm[transmitter] if transmitter < len(field.peaks_dbm) else 0.0
+        say = entry["share"] * math.exp((entry["rssi_dbm"] - loudest_dbm) / _FOCUS_DB)
+        sign = _PER_RECORD * _clear(level_dbm - peak_dbm + _NEAR_PEAK_DB) + _PER_FADED * _clear(mean_dbm - level_dbm)
+        sign += _PER_MOVED * (gain < surprise / 4 and level_dbm < peak_dbm)
+        signs, says = signs + say * sign, says + say
+    answer["misfit"] = min(max(1 - answer["evidence"] / perfect, 0.0), 1.0)
+    answer["novelty"] = answer["misfit"] + signs / says

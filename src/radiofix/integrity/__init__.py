@@ -1,1 +1,0 @@
-"""Defences against transmitters that are no longer where the survey found them."""
