@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace as replace_fields
 
+from radiofix.estimators.methods import reads_survey
 from radiofix.model.clocks import without_rollovers
 from radiofix.model.errors import InputError
 from radiofix.model.fixes import Fixes, Reason
@@ -122,7 +123,7 @@ def _answer(
     if found is None:
         found = maps.locate(scans, *question(worker, caller, request))
     if private and request.site is None and (short := found.rows["reason"] == Reason.TOO_FEW_TRANSMITTERS).any():
-        if options.method != "auto":
+        if reads_survey(options):
             about_to_block()
         again = maps.locate(scans, frozenset(filter(caller.may_use, private)), _options(options, True))
         found.rows[short & again.ok] = again.rows[short & again.ok]
