@@ -77,7 +77,7 @@ class Findings:
 
     def apply(self, before: Assignment) -> Iterator[tuple[Status, list[Kind]]]:
         """Yields each status that was touched, with what is to be told of it."""
-        assignment, _, _, doubts, _, unconfirmed = self.explanation
+        assignment, _, _, doubts, unconfirmed = self.explanation
         differs = assignment.differs(before)
         for number, status in enumerate(self.statuses):
             if status is None or status.settled:
@@ -98,7 +98,7 @@ class Findings:
             return transitions.as_surveyed(status, shift_db)
         if pattern < 0:
             earlier = NO_SQUARES if status.state is State.GONE else status.squares
-            squares = updated(earlier, self._squares(number, status, self.explanation.grounds.get(number)))
+            squares = updated(earlier, self._squares(number, status, self.explanation.doubts.get(number)))
             return transitions.gone(status, squares) if pattern == GONE else self._set_free(number, status, squares)
         predecessor, now, told = int(self.tile.survey.keys[pattern]), self._home(pattern), list[Kind]()
         was = self._position(number, status)

@@ -90,10 +90,9 @@ class Posterior:
 
         self._nodes, self.best = nodes, nodes[np.arange(len(nodes)), self._q.argmax(axis=1)]
         self._scans = scans._replace(best=self.best)
-        self.names, self.squares = np.unique(lattice.squares[self.best], return_inverse=True)
+        self.names, self._firsts, self.squares = np.unique(lattice.squares[self.best], True, True)
         self.visits = group_by(self.squares, traffic.users)[1]  # [scan] one user's scans in one square
         self.weights = _evened(worth(np.bincount(self.visits, inside)[self.visits]) * inside, traffic.users)
-        self._order, self._starts = np.argsort(self.squares, kind="stable"), offsets_of(np.bincount(self.squares))[:-1]
 
     def expected_db(self, patterns: Array) -> Array:
         """[pattern, scan] at each scan's likeliest node."""
@@ -130,8 +129,7 @@ class Posterior:
 
     def by_square(self, values: Array) -> Array:
         """[row, square] the weighted sums of values [row, scan]."""
-        sums: Array = np.add.reduceat((values * self.weights)[:, self._order], self._starts, axis=1)
-        return sums
+        return _sums(values.astype(np.float32, copy=False), self.weights, self.squares, len(self.names))
 
     def evidence(self, gains: Array) -> Array:
         """[hypothesis] from the log-likelihood ratios [hypothesis, scan]."""
@@ -142,7 +140,7 @@ class Posterior:
         """[square] the middle of its scans."""
         lattice, counts = self.traffic.lattice, np.bincount(self.squares)
         theirs = lattice.spots[self.best]
-        spots: Array = theirs[self._order[self._starts]]
+        spots: Array = theirs[self._firsts]
         for axis in ("x_m", "y_m"):
             spots[axis] = np.bincount(self.squares, theirs[axis]) / counts
         return spots
@@ -171,6 +169,16 @@ def _evened(weights: Array, users: Array) -> Array:
 
 
 @finite_kernel
+def _sums(values: Array, weights: Array, squares: Array, count: int) -> Array:
+    sums = np.zeros((len(values), count), np.float32)
+    for row in range(len(values)):
+        for scan, square in enumerate(squares):
+            if values[row, scan]:
+                sums[row, square] += weights[scan] * values[row, scan]
+    return sums
+
+
+@finite_kernel
 def _factors(
     patterns: SparsePatterns, scans: _Scans, transmitters: Array, numbers: Array, shifts_db: Array, rows: int
 ) -> Array:
@@ -193,7 +201,10 @@ def _foretell(patterns: SparsePatterns, scans: _Scans, q: Array, undoing: Array,
     """[hypothesis, scan] Σₙ q(n) L(y | n), with the say of the hypothesis's own routers taken out of q."""
     found = np.ones((len(hypotheses.patterns), len(q)), np.float32)
     means_db, chances = np.empty((2, patterns.node_count), np.float32), np.empty((2, patterns.node_count), np.float32)
-    terms = np.empty(q.shape[1], np.float32)
+    terms, unheard = np.empty(q.shape[1], np.float32), np.empty(len(q), np.float32)
+    near_db, near_chances = np.empty(q.shape[1], np.float32), np.empty(q.shape[1], np.float32)
+    for scan, cutoff_db in enumerate(scans.cutoffs_db):
+        unheard[scan] = likelihood(_SILENT, cutoff_db, _UNHEARD_DB, _FRINGE_RATE, _NOISE_DB)
     for row, numbers in enumerate(hypotheses.patterns):
         pair = hypotheses.transmitters[row]
         one, other = scans.routers[pair[0]], scans.routers[pair[1]]
@@ -204,19 +215,24 @@ def _foretell(patterns: SparsePatterns, scans: _Scans, q: Array, undoing: Array,
             for side in range(2):
                 if numbers[side] != FREE:
                     heard = scans.heights_db[pair[side], scan] >= cutoff_db
-                    concerned |= heard or means_db[side, best] > _UNHEARD_DB
-                    found[row, scan] *= likelihood(_SILENT, cutoff_db, _UNHEARD_DB, _FRINGE_RATE, _NOISE_DB)
+                    concerned |= heard or means_db[side, best] > 0
+                    found[row, scan] *= unheard[scan]
             if not concerned:  # neither heard nor expected, which is the same at every node
                 continue
-            first, second = undoing[scans.slots[one, scan]], undoing[scans.slots[other, scan] * (one != other)]
+            first, second, total = scans.slots[one, scan], scans.slots[other, scan] * (one != other), _F(0)
             for k in range(len(terms)):
-                terms[k] = q[scan, k] * first[k] * second[k]
-            total = terms.sum()
+                terms[k] = q[scan, k] * undoing[first, k] * undoing[second, k]
+                total += terms[k]
             for side in range(2):
                 if numbers[side] != FREE:
                     height_db, shift_db = scans.heights_db[pair[side], scan], hypotheses.shifts_db[row, side]
-                    for k, node in enumerate(scans.nodes[scan]):
-                        mean_db = means_db[side, node] + shift_db
-                        terms[k] *= likelihood(height_db, cutoff_db, mean_db, chances[side, node], _NOISE_DB)
-            found[row, scan] = terms.sum() / total
+                    for k in range(len(terms)):  # gathered first, so that the next loop is vectorised
+                        node = np.uint64(scans.nodes[scan, k])
+                        near_db[k], near_chances[k] = means_db[side, node] + shift_db, chances[side, node]
+                    for k in range(len(terms)):
+                        terms[k] *= likelihood(height_db, cutoff_db, near_db[k], near_chances[k], _NOISE_DB)
+            foretold = _F(0)
+            for k in range(len(terms)):
+                foretold += terms[k]
+            found[row, scan] = foretold / total
     return found

@@ -1,7 +1,7 @@
 """Finds the changes that best explain recent traffic, by adding and taking back one or two at a time."""
 
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -13,9 +13,12 @@ from radiofix.monitor.traffic import FREE, GONE, Assignment, Placement, Traffic,
 from radiofix.radiomap.squares import LEARNT_WIDTH
 
 LEAST_CHANGE_DB = 7.0  # bodies, doors and other phones make smaller ones
+UNLIKE_DB = 5.0
 # No survey is perfect, so a pattern that was fitted to the traffic must win by this many nats a scan.
 MARGIN = 0.3
-_MOST_PASSES, _PARTNERS, _ALL_PAIRS = 16, 4, 150  # limits on work
+# Among so few transmitters each change moves every scan: all pairs are tried, and one change is made at a time.
+_FEW = 16
+_MOST_PASSES, _PARTNERS = 12, 3  # limits on work
 
 
 class Explanation(NamedTuple):
@@ -23,7 +26,6 @@ class Explanation(NamedTuple):
     posterior: Posterior
     inside: Array  # [scan] it was taken on surveyed ground
     doubts: dict[int, Array | None]  # by transmitter: the ratios [scan] against its pattern, or None if that is sound
-    grounds: dict[int, Array]  # by transmitter: the ratios [scan] for which it lost its pattern
     unconfirmed: set[int]  # the transmitters whose change too few users bear out
 
 
@@ -32,52 +34,63 @@ def explain(traffic: Traffic, before: Assignment, placement: Placement, carried:
 
     If the site is `shared`, no user decides alone.
     """
-    assignment, paid, inside = before.copy(), np.zeros(len(carried)), np.ones(len(traffic.users), bool)
-    placed_by, grounds = before.copy(), dict[int, Array]()
+    inside, placed_by = np.ones(len(traffic.users), bool), before
+    search = _Search.starting(before, carried, shared)
     for passes in range(_MOST_PASSES, -1, -1):
-        posterior = Posterior(traffic, assignment, placement, inside)
-        still = inside & from_here(posterior, assignment, before)
+        posterior = Posterior(traffic, search.assignment, placement, inside)
+        still = inside & from_here(posterior, search.assignment, before)
         if still.sum() < 0.9 * inside.sum():  # what was found so far rests on scans from elsewhere
-            assignment, paid, inside = before.copy(), np.zeros(len(carried)), still
-            posterior = Posterior(traffic, assignment, placement, inside)
-        step = _Pass(posterior, before, assignment, paid, carried, shared)
-        if not passes or not step.take_best(grounds):
+            search, inside = _Search.starting(before, carried, shared), still
+            posterior = Posterior(traffic, search.assignment, placement, inside)
+        if not (passes and inside.any() and _Pass(posterior, search).take_best()):
             break
         placement = placement._replace(offsets_db=posterior.offsets_db())
-        if assignment.differs(placed_by).sum() > len(traffic.lattice.peaks_db) / 20:
-            placement, placed_by = placement_of(traffic, assignment, placement.offsets_db), assignment.copy()
-    return Explanation(assignment, posterior, inside, step.doubts(), grounds, step.unconfirmed)
+        if search.assignment.differs(placed_by).sum() > len(traffic.lattice.peaks_db) / 20:
+            placement, placed_by = (
+                placement_of(traffic, search.assignment, placement.offsets_db),
+                search.assignment.copy(),
+            )
+    return Explanation(search.assignment, posterior, inside, search.doubts, search.unconfirmed)
 
 
 @dataclass
-class _Pass:
-    """Weighs every change to `assignment`. `paid` is what each transmitter's change since `before` has cost."""
+class _Search:
+    """What one pass hands to the next."""
 
-    posterior: Posterior
     before: Assignment
-    assignment: Assignment
-    paid: Array
     carried: Array
     shared: bool
+    assignment: Assignment
+    paid: Array  # [transmitter] what its change since `before` has cost
+    open: Array  # [transmitter] whether it is still worth weighing
+    doubts: dict[int, Array | None] = field(default_factory=dict)
+    unconfirmed: set[int] = field(default_factory=set)
 
-    def __post_init__(self) -> None:
-        posterior, patterns = self.posterior, self.assignment.patterns
-        self.unconfirmed: set[int] = set()
+    @classmethod
+    def starting(cls, before: Assignment, carried: Array, shared: bool) -> Self:
+        return cls(before, carried, shared, before.copy(), np.zeros(len(carried)), ~np.isnan(carried))
+
+
+class _Pass:
+    """Weighs every change to the search's assignment."""
+
+    def __init__(self, posterior: Posterior, search: _Search) -> None:
+        self.posterior, self.search, self.assignment = posterior, search, search.assignment
+        patterns = search.assignment.patterns
         self._surveyed = surveyed = len(posterior.traffic.lattice.peaks_db)
         self._own = np.where(np.arange(len(patterns)) < surveyed, np.arange(len(patterns)), FREE)
         self._holders = np.full(surveyed + 2, -1)  # [pattern], with FREE and GONE held by nobody
         self._holders[patterns[patterns >= 0]] = np.flatnonzero(patterns >= 0)
         self._heights_db = posterior.heights_db * posterior.heard
-        self._mapped_db = np.maximum(posterior.expected_db(self._own), 0)  # [pattern, scan], and 0 for FREE and GONE
-        self._mapped_db = np.concatenate([self._mapped_db[:surveyed], np.zeros((2, len(posterior.best)), np.float32)])
-        loudest_db = np.maximum(
-            self._heights_db, np.maximum(self._mapped_db[self._own], self._mapped_db[self.before.patterns])
-        )
-        loudest_db *= posterior.counted
+        # [pattern, scan], with two rows of zeros at the end for FREE and GONE.
+        self._mapped_db = np.maximum(posterior.expected_db(np.append(np.arange(surveyed), [GONE, GONE])), 0)
+        expected_db = np.maximum(self._mapped_db[self._own], self._mapped_db[search.before.patterns])
+        loudest_db = np.maximum(self._heights_db, expected_db) * posterior.counted
         self._concerned = loudest_db > FRINGE_DB / 2
-        self._active = active = np.flatnonzero(
-            ((loudest_db > FRINGE_DB) @ posterior.weights > 0) & ~np.isnan(self.carried)
-        )
+        loud = (loudest_db > FRINGE_DB) @ posterior.weights > 0
+        self._active = active = np.flatnonzero(loud & search.open)
+        self._few = np.count_nonzero(loud[:surveyed]) <= _FEW
+        self._room = 1 if self._few else np.count_nonzero(loud) // 4
 
         self._free = np.zeros(self._heights_db.shape, np.float32)
         self._free[active] = posterior.free_log_likelihoods(active)
@@ -96,15 +109,20 @@ class _Pass:
         now.patterns[~self._paired[firsts], 1] = FREE
         self._gains = self._values(moves) - self._values(now)[same]
 
-    def take_best(self, grounds: dict[int, Array]) -> bool:
+    def take_best(self) -> bool:
         """Make the changes that are worth their cost, and that do not concern each other. False if there are none."""
-        moves, sides = self._moves, np.column_stack([np.ones_like(self._paired), self._paired])
+        search, moves, sides = self.search, self._moves, np.column_stack([np.ones_like(self._paired), self._paired])
         costs, first = self._costs(), moves.transmitters[:, 0]
-        leaving = (moves.patterns[:, 0] < 0) & (self.assignment.patterns[first] == self.before.patterns[first])
-        evidence = self.posterior.evidence(self._gains) + self.carried[first] * leaving
-        profits = evidence - ((costs - self.paid[moves.transmitters]) * sides).sum(axis=1)
-        # On a small site each change moves every scan, so the next must be weighed anew.
-        room, taken = max(len(self._active) // 8, 1), set[int]()
+        leaving = (moves.patterns[:, 0] < 0) & (self.assignment.patterns[first] == search.before.patterns[first])
+        evidence = self.posterior.evidence(self._gains) + search.carried[first] * leaving
+        profits = evidence - ((costs - search.paid[moves.transmitters]) * sides).sum(axis=1)
+        for move in np.flatnonzero(leaving).tolist():
+            search.doubts[int(first[move])] = self._gains[move].copy() if evidence[move] > 0 else None
+        if not self._few:
+            search.open &= self.assignment.patterns < 0
+            search.open[moves.transmitters[evidence > 1]] = True
+
+        room, taken = self._room, set[int]()
         for move in np.argsort(-profits)[: np.count_nonzero(profits > 0.5)].tolist():
             transmitters, patterns = moves.transmitters[move, sides[move]], moves.patterns[move, sides[move]]
             claims = {*transmitters.tolist(), *(-1 - patterns[patterns >= 0]).tolist()}
@@ -112,20 +130,9 @@ class _Pass:
             if not room or last or claims & taken or (costs[move].any() and not self._confirmed(move)):
                 continue
             room, taken = room - 1, taken | claims
-            if leaving[move]:
-                grounds[int(transmitters[0])] = self._gains[move].copy()
-            self.assignment.patterns[transmitters], self.paid[transmitters] = patterns, costs[move, sides[move]]
+            self.assignment.patterns[transmitters], search.paid[transmitters] = patterns, costs[move, sides[move]]
             self.assignment.shifts_db[transmitters] = moves.shifts_db[move, sides[move]]
         return bool(taken)
-
-    def doubts(self) -> dict[int, Array | None]:
-        moves = self._moves
-        leaving = np.flatnonzero(moves.patterns[:, 0] < 0)
-        first, gains = moves.transmitters[leaving, 0], self._gains[leaving]
-        doubted = self.posterior.evidence(gains) + self.carried[first] > 0
-        return {
-            number: row if doubt else None for number, row, doubt in zip(first.tolist(), gains, doubted, strict=True)
-        }
 
     def _confirmed(self, move: int) -> bool:
         """Whether later scans bear out what the earlier ones suggest, and on a shared site a second user does."""
@@ -134,9 +141,9 @@ class _Pass:
         later = concerned[len(concerned) // 2 :]
         if gains[later] @ posterior.weights[later] <= 0:
             return False
-        if not self.shared or seconded(votes_of(posterior, gains, concerned)):
+        if not self.search.shared or seconded(votes_of(posterior, gains, concerned)):
             return True
-        self.unconfirmed.update(transmitters.tolist())
+        self.search.unconfirmed.update(transmitters.tolist())
         return False
 
     def _values(self, hypotheses: Hypotheses) -> Array:
@@ -160,8 +167,9 @@ class _Pass:
         # That a new address hangs where one has left is no surprise. The only doubt is which.
         heirs = ~self._paired & ~own & (patterns[:, 0] >= 0) & (self.assignment.patterns[transmitters[:, 0]] == FREE)
         vacancies = np.count_nonzero(self._holders[: self._surveyed] < 0)
-        costs[heirs, 0] = np.log(2 * vacancies + 1) + self.paid[transmitters[heirs, 0]]
-        undone = (patterns == self.before.patterns[transmitters]) & (shifts_db == self.before.shifts_db[transmitters])
+        costs[heirs, 0] = np.log(2 * vacancies + 1) + self.search.paid[transmitters[heirs, 0]]
+        before = self.search.before
+        undone = (patterns == before.patterns[transmitters]) & (shifts_db == before.shifts_db[transmitters])
         found: Array = costs * ~undone
         return found
 
@@ -190,7 +198,7 @@ class _Pass:
         residuals_db = self._heights_db[active] - self._mapped_db[patterns] - now_db[:, None]
         step_db = (weights * residuals_db).sum(axis=1) / (weights.sum(axis=1) + 1e-6)
         # A wrong level drags the scans its own way, which hides a part of the change.
-        shifts_db = np.round(now_db + np.outer([1, 1.5], step_db))
+        shifts_db = np.round(now_db + np.outer([1, 2, 3] if self._few else [1.2], step_db))
         tried, which = ((np.abs(shifts_db) >= LEAST_CHANGE_DB) & (np.abs(shifts_db - now_db) >= 2)).nonzero()
         return Hypotheses.singly(active[which], patterns[which], shifts_db[tried, which])
 
@@ -205,7 +213,7 @@ class _Pass:
         distances = counted @ mapped_db.T**2 - 2 * heights_db @ mapped_db.T
         distances -= (counted * now_db**2 - 2 * heights_db * now_db).sum(axis=1)[:, None]
         distances[routers[active][:, None] == routers[offered]] = np.inf
-        few = len(offered) ** 2 <= _ALL_PAIRS  # then the likeliest nodes may all be wrong
+        few = self._few
         nearest = np.argsort(distances, axis=1)[:, : None if few else _PARTNERS]
         which, rank = (np.take_along_axis(distances, nearest, axis=1) < (np.inf if few else 0)).nonzero()
         takers, patterns = active[which], offered[nearest[which, rank]]
@@ -213,7 +221,7 @@ class _Pass:
 
         heirs = (holders < 0) & (self.assignment.patterns[takers] == FREE)
         swaps = (holders >= 0) & (given >= 0) & self._available(given, takers) & (routers[holders] != routers[takers])
-        swaps &= ~np.isnan(self.carried[holders])
+        swaps &= ~np.isnan(self.search.carried[holders])
         swaps[swaps] = self._unlike(patterns[swaps], given[swaps])
         pairs = np.column_stack([takers, holders])[swaps]
         once = group_by(*np.sort(pairs, axis=1).T)[0]
@@ -226,7 +234,7 @@ class _Pass:
         """Whether each pair of patterns differs by the least change, where either is loud."""
         one_db, other_db = self._mapped_db[patterns], self._mapped_db[others]
         weights = (np.maximum(one_db, other_db) > FRINGE_DB) * self.posterior.weights
-        unlike: Array = (weights * ((one_db - other_db) ** 2 - LEAST_CHANGE_DB**2)).sum(axis=1) > 0
+        unlike: Array = (weights * ((one_db - other_db) ** 2 - UNLIKE_DB**2)).sum(axis=1) > 0
         return unlike
 
     def _home(self, transmitters: Array) -> Array:

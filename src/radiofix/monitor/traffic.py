@@ -16,7 +16,7 @@ GONE, FREE = -1, -2
 SILENT = np.float32(-1000)
 _DEVICE_OFFSETS_DB = np.array([0, -6, 6, -12, 12, -18, 18], np.float32)
 # Limits on work. The more readings a scan has, the fewer nodes it leaves in doubt.
-_LOUDEST_READINGS, _READINGS_BY_NODES, _LEAST_NODES, _MOST_NODES, _SAMPLE_SCANS = 24, 1000, 16, 128, 64
+_LOUDEST_READINGS, _READINGS_BY_NODES, _LEAST_NODES, _MOST_NODES, _SAMPLE_SCANS = 24, 512, 16, 96, 64
 
 
 class Assignment(NamedTuple):
