@@ -26,11 +26,11 @@ from radiofix.model.frames import separations_m
 from radiofix.model.options import DEFAULTS
 from radiofix.model.scans import Scans
 from radiofix.positioning.radio import RadioModule
-from radiofix.radiomap.tiling import cells_of
+from radiofix.radiomap.tile_plan import cubes_of
 from radiofix.service import Database
-from radiofix.service.locating import Maps
-from radiofix.service.surveying import Upload, import_surveys
-from radiofix.service.tile_files import TileFiles
+from radiofix.service.maps.stored_maps import Maps
+from radiofix.service.maps.tile_files import TileFiles
+from radiofix.service.surveys.imports import Upload, import_surveys
 from radiofix.store import maps, sites
 
 PAGE = "docs/scale.md"
@@ -106,7 +106,7 @@ def seams(city, reader):
     path = simulator.joined([simulator.drive(each, 5) for each in (*ends, *np.flip(ends, 2))])
     scans, figures = city.listen(path, 3), {}
     for radio, layer in reader.locator("city").site.layers.items():
-        homes = layer.homes.owners[layer.homes.keys.searchsorted(cells_of(scans)).clip(max=len(layer.homes.keys) - 1)]
+        homes = layer.homes.owners[layer.homes.keys.searchsorted(cubes_of(scans)).clip(max=len(layer.homes.keys) - 1)]
         along = np.flatnonzero(np.diff(path["trace"]) == 0)
         crossings = along[homes[along] != homes[along + 1]]
         whole = RadioModule(radio, layer).locate(scans, DEFAULTS).lat_lon
@@ -213,7 +213,7 @@ def serving(city, database, location):
         "Tiles in the host's memory (MB)": share.sum(),
         "New scan used: median (s)": float(np.median(waits_s)),
         "New scan used: slowest (s)": max(waits_s),
-        "The keeper's CPU time for each (s)": keeping_s,
+        "The background process's CPU time for each (s)": keeping_s,
         "Tiles rebuilt for it, at most": max(built),
     }
 

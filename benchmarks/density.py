@@ -4,8 +4,8 @@ import numpy as np
 from common import Run, load
 
 import radiofix
-from radiofix.model.arrays import group_by, rank_in_group
 from radiofix.radiomap.groups import position_groups
+from radiofix.util.arrays import group_by, rank_in_group
 
 SQUARES_M = (0.1, 3, 6, 12)
 SCANS_A_POINT = (1, 5, 30)

@@ -7,9 +7,9 @@ import numpy as np
 from common import load
 
 from radiofix.evaluation.scenarios import swapped
-from radiofix.model.arrays import owners_of
 from radiofix.model.scans import Scans
 from radiofix.radiomap.groups import position_groups, trace_groups
+from radiofix.util.arrays import owners_of
 
 CHANGES = ("swap", "replace", "silence", "turn up")
 TURNED_UP_DB = 12.0

@@ -6,7 +6,7 @@ import numpy as np
 import uvicorn
 from common import scans
 
-from radiofix.model.schema import Scan
+from radiofix.model.structs import Scan
 
 UNHEARD_DBM, NEIGHBOURS = -105.0, 5
 

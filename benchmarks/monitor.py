@@ -15,8 +15,8 @@ from radiofix.model.options import Options
 from radiofix.model.scans import Scans
 from radiofix.monitor import search
 from radiofix.monitor.monitor import Monitor
-from radiofix.positioning.building import fit_site
 from radiofix.positioning.locator import Locator
+from radiofix.positioning.tile_builder import fit_site
 
 PAGE = "docs/monitor.md"
 LARGE = ("uji", "dsi", "tut1", "tut3", "tut6", "library", "hcxy", "mall", "cetc", "tut5")

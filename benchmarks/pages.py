@@ -11,19 +11,19 @@ from pathlib import Path
 from common import REPOSITORY, Run, data_file, hardware, load
 
 sys.path.insert(0, str(REPOSITORY / "tests"))
-from browsing import Visitor, chromium
-from serving import PASSWORD, as_json, as_process
+from support.browser import Visitor, chromium
+from support.servers import PASSWORD, as_json, as_process
 
 from radiofix.formats.pictures import read_picture
-from radiofix.model.accounts import ROLES
-from radiofix.model.plans import Placement, PlanSettings
+from radiofix.schemas.accounts import ROLES
+from radiofix.schemas.plans import Placement, PlanSettings
 from radiofix.service import Database
 from radiofix.service.access.callers import OPERATOR
 from radiofix.service.access.users import add_user
 from radiofix.service.fieldwork.acceptance import add_test_walk
-from radiofix.service.fieldwork.heat import cross_validate
+from radiofix.service.fieldwork.heat_maps import cross_validate
 from radiofix.service.fieldwork.plans import add_plan
-from radiofix.service.surveying import Upload, import_surveys
+from radiofix.service.surveys.imports import Upload, import_surveys
 from radiofix.store import sites
 
 SITE = "/sites/mall"

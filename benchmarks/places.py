@@ -8,10 +8,10 @@ from common import Run, load, percent
 
 from radiofix import RadioMap
 from radiofix.evaluation.scenarios import blinded
-from radiofix.model.plans import Outline
-from radiofix.positioning.building import fit_site
+from radiofix.positioning.tile_builder import fit_site
 from radiofix.radiomap.outlines import outlined
 from radiofix.radiomap.place_map import PlaceMap
+from radiofix.schemas.plans import Outline
 
 PAGE = "docs/web.md"
 WAYS = {"single": {}, "tracked": {"track": True}, "smoothed": {"smooth": True}}

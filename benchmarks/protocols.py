@@ -14,7 +14,7 @@ from common import Run
 from load import RADIOFIX, flood, install, serving
 
 from radiofix.evaluation import simulator
-from radiofix.formats.writer import write_scans
+from radiofix.formats.export.writer import write_scans
 
 PAGE = "docs/protocols.md"
 BATCH, BATCHES = 950, 5

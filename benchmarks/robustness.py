@@ -11,7 +11,7 @@ from monitor import QUIET_SETS, site_of, watch
 from radiofix import RadioMap
 from radiofix.evaluation import simulator
 from radiofix.evaluation.metrics import measure
-from radiofix.positioning.building import fit_site
+from radiofix.positioning.tile_builder import fit_site
 
 PAGE = "docs/accuracy.md"
 WIFI_SETS = ELEVEN[:8]

@@ -9,9 +9,9 @@ from scipy.spatial import KDTree
 from radiofix.evaluation import simulator
 from radiofix.evaluation.simulator.paths import STEP
 from radiofix.evaluation.simulator.propagation import PHYSICS, mean_levels_dbm
-from radiofix.model.arrays import offsets_of
 from radiofix.model.ids import IDENTIFY, Radio, text_key
 from radiofix.model.scans import Frame, Scans, blank_rows, plain_readings
+from radiofix.util.arrays import offsets_of
 
 SCANS, ACCESS_POINTS, CELLS, SIDE_M, INDOOR_SITES = 2_000_000, 499_000, 1000, 20_000, 50  # at size 1
 BLOCK_M = 200

@@ -95,7 +95,7 @@ def roles(main):
     yield "Main", main
     for child in children(main):
         if b"resource_tracker" not in Path(f"/proc/{child}/cmdline").read_bytes():
-            yield "Keeper" if int(stat(child)[16]) > int(stat(main)[16]) else "Worker", child
+            yield "Background process" if int(stat(child)[16]) > int(stat(main)[16]) else "Worker", child
             yield from (("Side process", each) for each in children(child))
 
 
@@ -126,7 +126,7 @@ def report(run, samples):
     for (role, _), own in sorted(samples.items()):
         windows = [[each[1:] for each in own if start <= each[0] < end] for start, end in WINDOWS]
         if not any(windows):
-            continue  # the keeper before it lowered its priority
+            continue  # the background process before it lowered its priority
         megabytes = [statistics.median(mb for mb, _ in each) if each else None for each in windows]
         files = [min(count for _, count in each) for each in windows if each]
         first = next((each for each in megabytes[1:] if each), None)

@@ -7,14 +7,14 @@ import numpy as np
 from common import REPOSITORY
 
 from radiofix.evaluation.scenarios import swap_pairs, swapped
-from radiofix.model.arrays import frozen, owners_of, rank_in_group
 from radiofix.model.fixes import Fixes
 from radiofix.model.frames import Plane
 from radiofix.model.scans import Frame
-from radiofix.positioning.building import fit_site
 from radiofix.positioning.queries import select
+from radiofix.positioning.tile_builder import fit_site
 from radiofix.radiomap.corrections import NO_CORRECTIONS, view_of
 from radiofix.radiomap.groups import holdout_groups
+from radiofix.util.arrays import frozen, owners_of, rank_in_group
 
 
 def tile_of(survey):

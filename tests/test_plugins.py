@@ -9,7 +9,7 @@ import pytest
 from support import RADIOFIX, at, heard, run_in_process, run_process, scans_of, write_lines
 
 from radiofix import Fix, Fixes, InputError, Position, RadioMap
-from radiofix.model.errors import PluginError
+from radiofix.errors import PluginError
 from radiofix.plugins import installed_modules
 
 EXAMPLE = Path(__file__).parents[1] / "examples" / "radiofix-markers"

@@ -12,9 +12,9 @@ from comparisons.reduction import ESTIMATORS
 from radiofix.evaluation import simulator
 from radiofix.evaluation.figures import distribution_figure
 from radiofix.evaluation.metrics import Outcomes, measure
-from radiofix.model.arrays import owners_of
 from radiofix.model.ids import Radio
 from radiofix.radiomap.bursts import pool_bursts
+from radiofix.util.arrays import owners_of
 
 WORLDS, QUERIES, SCANS_A_POINT = 5, 100, 5
 # RMSE ± σ, CEP, R67 and R95.

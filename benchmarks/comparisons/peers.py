@@ -6,7 +6,7 @@ import faiss
 import numpy as np
 from sklearn.neighbors import KNeighborsRegressor
 
-from radiofix.model.arrays import owners_of
+from radiofix.util.arrays import owners_of
 
 K = 5
 

@@ -10,9 +10,9 @@ from comparisons import PAGE
 from radiofix.evaluation import simulator
 from radiofix.evaluation.metrics import measure
 from radiofix.evaluation.scenarios import swap_pairs, swapped
-from radiofix.model.arrays import owners_of
 from radiofix.model.fixes import Verdict
 from radiofix.model.ids import IDENTIFY, Radio
+from radiofix.util.arrays import owners_of
 
 NN = {"method": "nn", "metric": "euclidean"}
 HEADER = ["NN (m)", "With vote (m)", "Gain", "Moved flagged", "Others flagged", "`auto` (m)"]

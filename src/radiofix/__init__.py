@@ -9,22 +9,22 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from radiofix.errors import InputError as InputError
+    from radiofix.errors import RadiofixError as RadiofixError
     from radiofix.evaluation.metrics import Metrics as Metrics
+    from radiofix.formats.export.writer import write_scans as write_scans
     from radiofix.formats.matrices import scans_from_matrix as scans_from_matrix
     from radiofix.formats.reader import read_scans as read_scans
-    from radiofix.formats.writer import write_scans as write_scans
     from radiofix.library import RadioMap as RadioMap
-    from radiofix.model.errors import InputError as InputError
-    from radiofix.model.errors import RadiofixError as RadiofixError
     from radiofix.model.fixes import Fixes as Fixes
     from radiofix.model.fixes import Reason as Reason
     from radiofix.model.options import Options as Options
     from radiofix.model.scans import Scans as Scans
-    from radiofix.model.schema import Fix as Fix
-    from radiofix.model.schema import Gnss as Gnss
-    from radiofix.model.schema import Position as Position
-    from radiofix.model.schema import Reading as Reading
-    from radiofix.model.schema import Scan as Scan
+    from radiofix.model.structs import Fix as Fix
+    from radiofix.model.structs import Gnss as Gnss
+    from radiofix.model.structs import Position as Position
+    from radiofix.model.structs import Reading as Reading
+    from radiofix.model.structs import Scan as Scan
     from radiofix.positioning.module import Module as Module
     from radiofix.radiomap.site_map import SiteMap as SiteMap
     from radiofix.regressor import RadioRegressor as RadioRegressor
@@ -33,14 +33,14 @@ if TYPE_CHECKING:
 _EXPORTS = {
     "evaluation.metrics": ("Metrics",),
     "formats.reader": ("read_scans",),
-    "formats.writer": ("write_scans",),
+    "formats.export.writer": ("write_scans",),
     "formats.matrices": ("scans_from_matrix",),
     "library": ("RadioMap",),
-    "model.errors": ("InputError", "RadiofixError"),
+    "errors": ("InputError", "RadiofixError"),
     "model.fixes": ("Fixes", "Reason"),
     "model.options": ("Options",),
     "model.scans": ("Scans",),
-    "model.schema": ("Fix", "Gnss", "Position", "Reading", "Scan"),
+    "model.structs": ("Fix", "Gnss", "Position", "Reading", "Scan"),
     "positioning.module": ("Module",),
     "radiomap.site_map": ("SiteMap",),
     "regressor": ("RadioRegressor",),

@@ -14,10 +14,10 @@ from urllib.parse import quote
 import httpx
 import msgspec
 
-from radiofix.model.accounts import Page
-from radiofix.model.errors import RadiofixError
-from radiofix.model.messages import Asset, Device, Failure, FixList, Problem, Sighting, Stored
-from radiofix.model.schema import Fix, Scan
+from radiofix.errors import RadiofixError
+from radiofix.model.structs import Fix, Scan
+from radiofix.schemas.accounts import Page
+from radiofix.schemas.messages import Asset, Device, Failure, FixList, Problem, Sighting, Stored
 
 T = TypeVar("T")
 ScanLike = Scan | dict[str, Any]

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 import msgspec
 import numpy as np
 
+from radiofix.errors import FrameError, InputError
 from radiofix.evaluation.calibration import Adjustment, Calibration
 from radiofix.evaluation.evidence import (
     CONTRIBUTIONS,
@@ -23,27 +24,26 @@ from radiofix.evaluation.evidence import (
 )
 from radiofix.evaluation.metrics import Metrics, check_truth, measure
 from radiofix.evaluation.scenarios import blinded
+from radiofix.formats.atomic_files import StrPath
 from radiofix.formats.containers import MAX_EXPANDED_BYTES
-from radiofix.formats.files import StrPath
 from radiofix.formats.matrices import filler_of, scans_from_matrix
-from radiofix.model.decoding import Notes, convert_scan
-from radiofix.model.errors import FrameError, InputError
+from radiofix.model.decoder import Notes, convert_scan
 from radiofix.model.fixes import Fixes
 from radiofix.model.frames import ControlPoint, Georeference
 from radiofix.model.ids import Radio
 from radiofix.model.options import DEFAULTS, Options
 from radiofix.model.records import from_records, time_us_of
 from radiofix.model.scans import Frame, Scans
-from radiofix.model.schema import Fix, Scan
+from radiofix.model.structs import Fix, Scan
 from radiofix.model.towers import merged
-from radiofix.model.transmitters import Change
 from radiofix.monitor.status import Status, corrections_of
 from radiofix.plugins import installed_modules
-from radiofix.positioning.building import fit_site
 from radiofix.positioning.locator import Locator, queries_of
+from radiofix.positioning.tile_builder import fit_site
 from radiofix.positioning.tracking import step
 from radiofix.radiomap.place_map import PlaceMap
 from radiofix.radiomap.site_map import SiteMap
+from radiofix.schemas.transmitters import Change
 
 if TYPE_CHECKING:
     from radiofix.formats.archive import Archive

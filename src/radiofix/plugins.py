@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from functools import cache, partial
 from importlib.metadata import entry_points
 
-from radiofix.model.errors import PluginError
+from radiofix.errors import PluginError
 from radiofix.model.fixes import Fixes
 from radiofix.model.options import Options
 from radiofix.model.scans import Scans

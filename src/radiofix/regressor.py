@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 
 from radiofix.library import RadioMap
-from radiofix.model.arrays import Array
+from radiofix.util.arrays import Array
 
 try:
     from sklearn.base import BaseEstimator, RegressorMixin

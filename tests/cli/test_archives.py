@@ -4,19 +4,20 @@ import zipfile
 from contextlib import suppress
 
 import pytest
-from sample_files import TOWERS, zipped
 from support import at, heard, run_in_process, scans_of, write_lines
+from support.sample_files import TOWERS, zipped
 
 from radiofix import InputError, RadioMap, read_scans
 from radiofix.formats.archive import VERSION, Archive
 from radiofix.formats.containers import ARCHIVE_MANIFEST
-from radiofix.model.plans import Outline
 from radiofix.model.towers import TOWER
 from radiofix.radiomap.squares import SQUARE
+from radiofix.schemas.plans import Outline
 from radiofix.service import Database
-from radiofix.service.archiving import restore_site
+from radiofix.service.archives import restore_site
 from radiofix.service.sites import list_sites
-from radiofix.store import plans, rows, sites, test_walks
+from radiofix.store import plans, rows, sites
+from radiofix.store.survey import test_walks
 from radiofix.store.tables import fieldwork
 
 PICTURE = b"RIFF\0\0\0\0WEBP picture"

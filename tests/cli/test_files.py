@@ -3,11 +3,11 @@ import json
 from xml.etree import ElementTree
 
 import pytest
-from sample_files import LONG, TOWERS, WIDE, WIGLE, B
 from support import run_in_process
+from support.sample_files import LONG, TOWERS, WIDE, WIGLE, B
 
 from radiofix.service import Database
-from radiofix.service.locating import Maps
+from radiofix.service.maps.stored_maps import Maps
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from support import RADIOFIX, at, run_in_process, run_process, write_lines
 
-from radiofix.service.surveying import survey_batches
+from radiofix.service.surveys.imports import survey_batches
 
 HEAVY = {"alembic", "jinja2", "litestar", "matplotlib", "numba", "numpy", "polars", "scipy", "sklearn", "sqlalchemy"}
 # The last moment of an import: its scans and its tiles are written, and the commit is next.

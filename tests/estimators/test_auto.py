@@ -8,13 +8,13 @@ from radiofix.estimators.auto import blends, model, search
 from radiofix.estimators.auto.search import Settings
 from radiofix.estimators.estimate import LOSSLESS, UNREDUCED
 from radiofix.evaluation import simulator as sim
-from radiofix.model.arrays import frozen, owners_of
 from radiofix.model.ids import Radio
 from radiofix.radiomap import smoother
-from radiofix.radiomap.field import LIMIT_STEP_DB, MEAN_FLOOR_DB, MIN_RATE
 from radiofix.radiomap.noise import USUAL_NOISE
 from radiofix.radiomap.patterns import patterns_of
+from radiofix.radiomap.smoothed_map import LIMIT_STEP_DB, MEAN_FLOOR_DB, MIN_RATE
 from radiofix.radiomap.survey import survey_of
+from radiofix.util.arrays import frozen, owners_of
 
 WIDTH_M = 1.0
 QUERIES = 60
@@ -36,8 +36,8 @@ def site():
     """Points lie further apart than nodes do, so that each is pooled alone."""
     world = sim.office(60, 24, floors=2, access_points=14, seed=3)
     survey = survey_of(sim.listen(world, sim.grid(world.area, 2, repeats=3), dropped=0.2, seed=1), Radio.WIFI)
-    field = smoother.smooth(survey, WIDTH_M, USUAL_NOISE)
-    return survey, field, patterns_of(field, np.arange(len(survey.keys)), np.arange(len(field.spots)))
+    smoothed = smoother.smooth(survey, WIDTH_M, USUAL_NOISE)
+    return survey, smoothed, patterns_of(smoothed, np.arange(len(survey.keys)), np.arange(len(smoothed.spots)))
 
 
 @pytest.fixture(scope="module")
@@ -52,16 +52,16 @@ def queries(site):
 
 
 def test_the_map_holds_the_smoothed_rates_and_levels(site):
-    survey, field, patterns = site
-    nodes = field.spots[field.prior > 0]
+    survey, smoothed, patterns = site
+    nodes = smoothed.spots[smoothed.prior > 0]
     squared = cdist(xy_m(nodes), xy_m(survey.spots), "sqeuclidean") / WIDTH_M**2
     kernel = np.maximum(1 - squared / smoother.REACH**2, 0) / (1 + squared / 2) ** 2
-    kernel *= nodes["level"][:, None] == survey.spots["level"]
+    kernel *= nodes["floor"][:, None] == survey.spots["floor"]
     levels_dbm = dense(survey.scans, len(survey.keys))
     heard = (kernel @ ~np.isnan(levels_dbm)).T
     rate = heard / kernel.sum(axis=1)
 
-    stored_rate, stored_dbm = (each[:, field.prior > 0] for each in patterns)
+    stored_rate, stored_dbm = (each[:, smoothed.prior > 0] for each in patterns)
     present = stored_rate > 0
     assert (present == (rate > MIN_RATE))[np.abs(rate - MIN_RATE) > 1e-4].all()
     assert 0.1 < present.mean() < 0.9
@@ -69,17 +69,17 @@ def test_the_map_holds_the_smoothed_rates_and_levels(site):
     assert np.abs(np.log(stored_rate[present] / rate[present])).max() < 0.033
 
 
-def reference(field, patterns, levels_dbm, noise):
+def reference(smoothed, patterns, levels_dbm, noise):
     """The model's answer, but for what the search rounds or drops: the device's limit, and what is very unlikely."""
-    zero_dbm = field.quiet_dbm - MEAN_FLOOR_DB
+    zero_dbm = smoothed.quiet_dbm - MEAN_FLOOR_DB
     limit_dbm = zero_dbm + LIMIT_STEP_DB * round((np.nanmin(levels_dbm) - noise.margin_db - zero_dbm) / LIMIT_STEP_DB)
     likelihood = model.log_likelihood(levels_dbm, limit_dbm, *patterns, noise)
     readings = np.isfinite(levels_dbm).sum()
-    fits = model.posterior(likelihood, readings, field.prior > 0, noise)
+    fits = model.posterior(likelihood, readings, smoothed.prior > 0, noise)
     kept = fits >= fits.max() * np.exp(-search.WINDOW)
-    joint = model.posterior(np.where(kept, likelihood, -np.inf), readings, field.prior, noise)
-    floors = np.bincount(field.spots["level"], joint.sum(axis=0))
-    position_m = model.position(joint, xy_m(field.spots), field.width_m)
+    joint = model.posterior(np.where(kept, likelihood, -np.inf), readings, smoothed.prior, noise)
+    floors = np.bincount(smoothed.spots["floor"], joint.sum(axis=0))
+    position_m = model.position(joint, xy_m(smoothed.spots), smoothed.width_m)
     return (
         *position_m,
         floors.argmax(),
@@ -92,10 +92,10 @@ def reference(field, patterns, levels_dbm, noise):
 @pytest.mark.parametrize("reduction", [LOSSLESS, UNREDUCED])
 @pytest.mark.parametrize("temperature", [0.6, 1.5])
 def test_the_search_agrees_with_the_plain_model(site, queries, reduction, temperature):
-    survey, field, patterns = site
-    found = search.search(field, survey, queries, Settings(temperature, reduction=reduction)).estimates
-    noise = field.noise._replace(temperature=temperature * field.noise.temperature)
-    expected = [reference(field, patterns, each, noise) for each in dense(queries, len(survey.keys))]
+    survey, smoothed, patterns = site
+    found = search.search(smoothed, survey, queries, Settings(temperature, reduction=reduction)).estimates
+    noise = smoothed.noise._replace(temperature=temperature * smoothed.noise.temperature)
+    expected = [reference(smoothed, patterns, each, noise) for each in dense(queries, len(survey.keys))]
     x_m, y_m, floor, probability, offset_db, evidence = np.array(expected).T
     # The map keeps the cost of silence in a byte of its own, rounded apart from the rate.
     assert found["evidence"] == pytest.approx(evidence, abs=0.3)
@@ -110,19 +110,19 @@ def test_the_search_agrees_with_the_plain_model(site, queries, reduction, temper
 
 
 def test_the_blend_moves_toward_sorensens_neighbours_at_the_likely_nodes(site, queries):
-    survey, field, _ = site
-    plain = search.search(field, survey, queries, Settings(), len(field.spots))
-    blended = search.search(field, survey, queries, Settings(neighbours=0.5)).estimates
+    survey, smoothed, _ = site
+    plain = search.search(smoothed, survey, queries, Settings(), len(smoothed.spots))
+    blended = search.search(smoothed, survey, queries, Settings(neighbours=0.5)).estimates
 
     def powers(levels_dbm):
-        return np.nan_to_num(levels_dbm - field.quiet_dbm + blends.SILENCE_DB).clip(0) ** 3
+        return np.nan_to_num(levels_dbm - smoothed.quiet_dbm + blends.SILENCE_DB).clip(0) ** 3
 
     asked = powers(dense(queries.keeping(~plain.wrong), len(survey.keys)) - plain.estimates["offset_db"][:, None])
     distances = cdist(asked, powers(dense(survey.scans, len(survey.keys))), "braycurtis")
-    homes = owners_of(field.example_offsets)
+    homes = owners_of(smoothed.example_offsets)
     assert plain.wrong.any()
     for query, nearest in enumerate(plain.nearest):
-        scans = field.examples[np.isin(homes, nearest["spot"][nearest["weight"] > 0])]
+        scans = smoothed.examples[np.isin(homes, nearest["spot"][nearest["weight"] > 0])]
         scans = scans[np.argsort(distances[query, scans])[: blends.NEIGHBOURS]]
         middle_m = np.average(xy_m(survey.spots[scans]), axis=0, weights=(distances[query, scans] + 1e-3) ** -2)
         assert xy_m(blended)[query] == pytest.approx((xy_m(plain.estimates)[query] + middle_m) / 2, abs=0.01)

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from changing import WORLD, first_survey, key_of, moved, survey, traffic
+from support.changed_office import WORLD, first_survey, key_of, moved, survey, traffic
 
 import radiofix
 from radiofix.evaluation import simulator

@@ -5,9 +5,9 @@ import pytest
 from pyproj import Geod
 
 import radiofix
+from radiofix.errors import FrameError, InputError
 from radiofix.evaluation.metrics import Outcomes, measure
 from radiofix.evaluation.tables import by_floor, by_place, comparison
-from radiofix.model.errors import FrameError, InputError
 from radiofix.model.ids import text_key
 from radiofix.model.records import from_records
 

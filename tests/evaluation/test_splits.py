@@ -3,9 +3,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from radiofix.errors import InputError
 from radiofix.evaluation import simulator
 from radiofix.evaluation.splits import split_folds
-from radiofix.model.errors import InputError
 from radiofix.model.scans import NO_TIME
 
 DAY_US = 86_400_000_000

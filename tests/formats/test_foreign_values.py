@@ -6,11 +6,11 @@ from contextlib import suppress
 from hypothesis import given
 from hypothesis import strategies as st
 
-from radiofix.formats import fleets, ichnaea
-from radiofix.model.decoding import IMPOSSIBLE, Notes
-from radiofix.model.errors import InputError
+from radiofix.errors import InputError
+from radiofix.formats.vendors import fleets, ichnaea
+from radiofix.model.decoder import IMPOSSIBLE, Notes
 from radiofix.model.records import from_records
-from radiofix.model.schema import Gnss, Reading, Scan
+from radiofix.model.structs import Gnss, Reading, Scan
 
 ODD = st.sampled_from(
     [None, True, 0, -1, -70, -70.5, 5180, 2**31 - 1, 10**400, float("nan"), "-61", "", "\ud800", "é", "x_nomap", [], {}]

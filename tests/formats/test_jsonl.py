@@ -7,10 +7,10 @@ import pytest
 from support import at, heard, scans_of, write_lines
 
 from radiofix import InputError, Reading, read_scans, write_scans
+from radiofix.errors import FrameError
 from radiofix.formats import jsonl
 from radiofix.formats.options import ReadOptions
 from radiofix.formats.reader import Reader
-from radiofix.model.errors import FrameError
 
 SCANS = [at(1.5, 2, "Küche\u2028", a=-50, b=-61.5), at(3, -4, "B1", a=-70)]
 LINES = [json.dumps(each, ensure_ascii=False) for each in SCANS]

@@ -10,14 +10,14 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
-import sample_files as samples
 from support import at
+from support import sample_files as samples
 
 from radiofix import InputError
 from radiofix.formats.jsonl import encode_scans
-from radiofix.formats.lists import read_assets, read_inventory
 from radiofix.formats.options import ReadOptions
 from radiofix.formats.reader import Reader
+from radiofix.formats.table.lists import read_assets, read_inventory
 
 MUTATIONS = 40
 ODD = [

@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
+from radiofix.errors import InputError, TooLargeError
 from radiofix.formats.pictures import KEPT_PX, read_picture
-from radiofix.model.errors import InputError, TooLargeError
 
 
 def saved(image, kind, **options):

@@ -12,11 +12,11 @@ import tempfile
 from contextlib import chdir
 from pathlib import Path
 
-from changing import louder, moved, traffic
 from PIL import Image
-from sample_files import TOWERS
-from serving import PASSWORD, PEOPLE, as_json, in_thread
 from support import run_in_process, write_lines
+from support.changed_office import louder, moved, traffic
+from support.sample_files import TOWERS
+from support.servers import PASSWORD, PEOPLE, as_json, in_thread
 
 from radiofix.evaluation import simulator
 

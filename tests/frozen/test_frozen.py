@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 from frozen.freeze import ASKED, OF_SITE, answers
-from serving import PASSWORD, eventually, in_thread
 from support import run_in_process
+from support.servers import PASSWORD, eventually, in_thread
 
 from radiofix import RadioMap
 

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from support import at, heard, scans_of
 
 from radiofix import Gnss, InputError, Position, Reading, Scan, Scans
+from radiofix.errors import FrameError
 from radiofix.formats.jsonl import encode_scans
-from radiofix.model.decoding import Notes, decode_scan, tidy_label
-from radiofix.model.errors import FrameError
+from radiofix.model.decoder import Notes, decode_scan, tidy_label
 from radiofix.model.records import from_records
 
 labels = st.none() | st.text(min_size=1, max_size=6).map(tidy_label).filter(bool)

@@ -6,12 +6,12 @@ import pytest
 
 import radiofix
 from radiofix.cli.output import with_flags
-from radiofix.model.accounts import NewKey
-from radiofix.model.errors import InputError
-from radiofix.model.messages import ScanList
+from radiofix.errors import InputError
 from radiofix.model.options import Options
-from radiofix.model.plans import PlanSettings
 from radiofix.model.validation import convert, field_of, within
+from radiofix.schemas.accounts import NewKey
+from radiofix.schemas.messages import ScanList
+from radiofix.schemas.plans import PlanSettings
 
 CONTROL = "may not hold control characters, such as tabs and line breaks"
 

@@ -2,7 +2,18 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from changing import NOW_US, WORLD, across, first_survey, key_of, louder, moved, survey, traffic, with_another
+from support.changed_office import (
+    NOW_US,
+    WORLD,
+    across,
+    first_survey,
+    key_of,
+    louder,
+    moved,
+    survey,
+    traffic,
+    with_another,
+)
 
 from radiofix.evaluation import simulator
 from radiofix.evaluation.metrics import measure
@@ -11,11 +22,11 @@ from radiofix.model.ids import IDENTIFY, Radio
 from radiofix.model.options import Options
 from radiofix.model.records import from_records
 from radiofix.model.scans import Scans
-from radiofix.model.schema import Reading
+from radiofix.model.structs import Reading
 from radiofix.monitor.monitor import Monitor
 from radiofix.monitor.window import MOST_SCANS
-from radiofix.positioning.building import fit_site
 from radiofix.positioning.locator import Locator
+from radiofix.positioning.tile_builder import fit_site
 from radiofix.radiomap.squares import MOST_SQUARES
 
 

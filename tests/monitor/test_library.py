@@ -1,6 +1,6 @@
 import pickle
 
-from changing import WORLD, first_survey, moved, traffic
+from support.changed_office import WORLD, first_survey, moved, traffic
 
 import radiofix
 

@@ -2,15 +2,15 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from changing import NOW_US, key_of
+from support.changed_office import NOW_US, key_of
 
 from radiofix.evaluation import simulator
 from radiofix.evaluation.metrics import measure
 from radiofix.evaluation.scenarios import without_gnss
 from radiofix.model.options import Options
 from radiofix.monitor.monitor import Monitor
-from radiofix.positioning.building import fit_site
 from radiofix.positioning.locator import Locator
+from radiofix.positioning.tile_builder import fit_site
 
 # A strip of town long enough for several tiles.
 TOWN = simulator.town(5000, 100, access_points=500, cells=14, seed=2)

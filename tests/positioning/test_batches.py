@@ -6,8 +6,8 @@ from support import heard, scans_of
 from radiofix import InputError, RadioMap
 from radiofix.evaluation import simulator
 from radiofix.model.scans import Scans
-from radiofix.model.threads import spread
 from radiofix.positioning import batches
+from radiofix.util.threads import spread
 
 
 @pytest.fixture(scope="module")

@@ -9,7 +9,7 @@ from radiofix import RadioMap
 from radiofix.evaluation import simulator as sim
 from radiofix.evaluation.metrics import measure
 from radiofix.evaluation.scenarios import swap_pairs, swapped
-from radiofix.model.arrays import owners_of, rank_in_group
+from radiofix.util.arrays import owners_of, rank_in_group
 
 WORLD = sim.office(72, 18, floors=3, access_points=36, seed=4)
 

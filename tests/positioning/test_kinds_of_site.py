@@ -8,7 +8,7 @@ from support import at, heard
 
 from radiofix import InputError, RadioMap, Scans
 from radiofix.evaluation import simulator as sim
-from radiofix.positioning.building import fit_site
+from radiofix.positioning.tile_builder import fit_site
 
 
 def test_a_flat_with_four_access_points_and_one_scan_a_point():

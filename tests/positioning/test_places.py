@@ -12,13 +12,13 @@ from radiofix.evaluation import simulator
 from radiofix.model.fixes import Fixes
 from radiofix.model.frames import METRES_PER_DEGREE
 from radiofix.model.ids import text_key
-from radiofix.model.plans import Outline
 from radiofix.model.scans import Frame
-from radiofix.positioning.building import fit_site
 from radiofix.positioning.places import confine, name_places
+from radiofix.positioning.tile_builder import fit_site
 from radiofix.radiomap.outlines import outlined
 from radiofix.radiomap.place_map import PlaceMap
 from radiofix.radiomap.site_map import SiteMap
+from radiofix.schemas.plans import Outline
 
 
 def box(place, west, south, east, north, floor=None):

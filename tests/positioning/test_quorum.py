@@ -4,8 +4,8 @@ from support import METHODS, at, heard, scans_of
 
 from radiofix import RadioMap
 from radiofix.model.ids import Radio
-from radiofix.radiomap import likeness
 from radiofix.radiomap.survey import survey_of
+from radiofix.radiomap.transmitters import likeness
 
 
 @pytest.mark.parametrize("method", METHODS)

@@ -2,13 +2,13 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from radiofix.model.errors import InputError
+from radiofix.errors import InputError
 from radiofix.model.ids import Radio
-from radiofix.model.plans import Tap
 from radiofix.model.records import from_records
-from radiofix.model.schema import Position, Reading, Scan
+from radiofix.model.structs import Position, Reading, Scan
 from radiofix.positioning.taps import place_scans
 from radiofix.radiomap.freshness import fresh_readings
+from radiofix.schemas.plans import Tap
 
 
 def at(seconds):

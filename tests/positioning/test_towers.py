@@ -10,7 +10,7 @@ from radiofix import RadioMap
 from radiofix.model.frames import separation_m
 from radiofix.model.scans import Frame
 from radiofix.model.towers import TOWER, merged
-from radiofix.positioning.building import fit_site
+from radiofix.positioning.tile_builder import fit_site
 from radiofix.radiomap.site_map import SiteMap
 
 PLACES = {1: (10.0, 179.995, 2000), 2: (10.0, -179.995, 2000), 3: (48.0, 11.0, 3000), 4: (10.2, 179.0, np.nan)}

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 from support import run_in_process
 
 import radiofix
+from radiofix.errors import InputError
 from radiofix.evaluation import simulator
-from radiofix.formats.writer import write_scans
-from radiofix.model.errors import InputError
+from radiofix.formats.export.writer import write_scans
 from radiofix.model.fixes import Fixes, Reason
 from radiofix.model.frames import Plane
 from radiofix.model.ids import text_key

@@ -1,2 +1,2 @@
-from deploying import cluster, tls  # noqa: F401
-from serving import scans, server, shared_server, sqlite_server  # noqa: F401
+from support.deployment import cluster, tls  # noqa: F401
+from support.servers import scans, server, shared_server, sqlite_server  # noqa: F401

@@ -2,10 +2,10 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from serving import PASSWORD, SITE, eventually, in_thread, populate, refusal
+from support.servers import PASSWORD, SITE, eventually, in_thread, populate, refusal
 from websockets.exceptions import ConnectionClosed
 
-from radiofix.model.errors import AuthenticationError
+from radiofix.errors import AuthenticationError
 from radiofix.service import Database
 from radiofix.service.access import authentication, users
 from radiofix.service.access.callers import OPERATOR

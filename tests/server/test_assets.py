@@ -6,11 +6,11 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
-from serving import SITE, events, eventually, in_thread, populate, refusal
+from support.servers import SITE, events, eventually, in_thread, populate, refusal
 
-from radiofix.formats.lists import read_assets
-from radiofix.model.accounts import NewAsset, Reader
-from radiofix.model.errors import InputError
+from radiofix.errors import InputError
+from radiofix.formats.table.lists import read_assets
+from radiofix.schemas.accounts import NewAsset, Reader
 from radiofix.service import Database
 from radiofix.service.events import announce
 from radiofix.service.webhooks import may_call

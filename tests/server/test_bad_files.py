@@ -2,8 +2,8 @@
 
 import gzip
 
-from sample_files import LONG, parquet
-from serving import SITE
+from support.sample_files import LONG, parquet
+from support.servers import SITE
 
 OFFICE = f"/api/v1/sites/{SITE}"
 

@@ -1,7 +1,7 @@
 """No credential reaches further, or lasts longer, than it was meant to."""
 
 import pytest
-from serving import PASSWORD, SITE, events, eventually, refusal
+from support.servers import PASSWORD, SITE, events, eventually, refusal
 
 from radiofix.service import Database
 from radiofix.service.access.callers import holders_of

@@ -3,17 +3,17 @@
 from urllib.parse import quote
 
 import pytest
-from serving import PASSWORD, SITE, events, eventually, refusal
+from support.servers import PASSWORD, SITE, events, eventually, refusal
 
-from radiofix.model.accounts import NewKey
-from radiofix.model.protocols import NewFamily
+from radiofix.integrations.find3_families import add_family
 from radiofix.model.scans import DAY_US
-from radiofix.model.schema import Fix
+from radiofix.model.structs import Fix
+from radiofix.runtime.write_buffer import Report, WriteBuffer
+from radiofix.schemas.accounts import NewKey
+from radiofix.schemas.protocols import NewFamily
 from radiofix.service import Database, devices
 from radiofix.service.access import keys, users
 from radiofix.service.access.callers import OPERATOR
-from radiofix.service.protocols.families import add_family
-from radiofix.service.serving.journal import Journal, Report
 from radiofix.store import clock
 
 API, ME = "/api/v1", "/api/v1/me"
@@ -35,9 +35,9 @@ def track(client, device="phone"):
 
 
 def store(database, caller, device, age_us=0):
-    journal, time_us = Journal(database), clock.now_us() - age_us
-    journal.report([Report(caller, device, None, time_us, time_us, None, Fix("ok"), None, None)])
-    journal.write_fixes()
+    write_buffer, time_us = WriteBuffer(database), clock.now_us() - age_us
+    write_buffer.report([Report(caller, device, None, time_us, time_us, None, Fix("ok"), None, None)])
+    write_buffer.write_fixes()
 
 
 def test_erasing_a_device_voids_its_fixes_in_flight_and_no_others(server, scans):

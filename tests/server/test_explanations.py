@@ -3,14 +3,13 @@
 import re
 from pathlib import Path
 
-from serving import SITE, as_json, eventually, office
+from support.servers import SITE, as_json, eventually, office
 
-from radiofix.model.fixes import Reason
-from radiofix.model.reasons import REASONS
+from radiofix import background
+from radiofix.model.fixes import REASONS, Reason
 from radiofix.server import web
 from radiofix.service import Database
 from radiofix.service.refusals import LIFETIME_US
-from radiofix.service.serving import keeper
 from radiofix.store import clock, rows
 from radiofix.store.tables.devices import refusals
 
@@ -69,7 +68,7 @@ def test_a_map_that_is_still_being_built_is_named(server, scans, monkeypatch):
 
     ursula, limited = server.client("ursula"), server.client(key=server.key("ursula", sites=[SITE]))
     with monkeypatch.context() as slow:
-        slow.setattr(keeper, "_rebuild_maps", lambda *_: None)
+        slow.setattr(background, "_rebuild_maps", lambda *_: None)
         server.client("ines").post("/api/v1/sites/annex/scans", json={"scans": scans[:5]})
         assert (building(ursula), building(limited)) == (["annex"], None)
     eventually(lambda: not building(ursula))
@@ -98,6 +97,6 @@ def test_a_refused_scan_is_kept_briefly_for_the_owner_of_a_followed_device(serve
     with Database(server.location) as database:
         with database.read() as connection:
             assert rows.count(connection, refusals) == 1
-        keeper.sweep(database, clock.now_us() + LIFETIME_US)
+        background.sweep(database, clock.now_us() + LIFETIME_US)
         with database.read() as connection:
             assert rows.count(connection, refusals) == 0

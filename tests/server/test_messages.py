@@ -5,7 +5,7 @@ import re
 
 import pytest
 from litestar.handlers import HTTPRouteHandler
-from serving import SITE, eventually, refusal
+from support.servers import SITE, eventually, refusal
 from websockets.exceptions import ConnectionClosed
 from websockets.sync.client import connect
 

@@ -8,14 +8,14 @@ import httpx
 import pytest
 import sqlalchemy as sa
 from prometheus_client.parser import text_string_to_metric_families
-from serving import PASSWORD, SITE, eventually, in_thread, office, populate, refusal
+from support.servers import PASSWORD, SITE, eventually, in_thread, office, populate, refusal
 
 from radiofix.client import ApiError, Client
-from radiofix.model.errors import ConflictError, InputError
+from radiofix.errors import ConflictError, InputError
+from radiofix.runtime import locate_requests
 from radiofix.server.protocol import MAX_HEAD_BYTES
 from radiofix.service import Database
-from radiofix.service.backups import back_up, restore
-from radiofix.service.serving import locating
+from radiofix.service.operations.backups import back_up, restore
 
 LOCATE = "/api/v1/locate"
 
@@ -41,7 +41,7 @@ def test_a_failure_is_logged_by_its_place_and_not_its_message(sqlite_server, mon
     def fail(*_):
         raise KeyError("x_m=12.5")
 
-    monkeypatch.setattr(locating, "_answer", fail)
+    monkeypatch.setattr(locate_requests, "_answer", fail)
     assert refusal(sqlite_server.client("ursula").post(LOCATE, json={})) == (500, None)
     (entry,) = eventually(lambda: sqlite_server.client("adam").get("/api/v1/errors").json()["items"])
     assert re.match(r"/api/v1/locate: KeyError in server/test_operations.py:\d+ fail", entry["message"])

@@ -3,8 +3,8 @@
 import json
 
 import pytest
-from serving import SITE, events, eventually
 from support import run_in_process, write_lines
+from support.servers import SITE, events, eventually
 
 from radiofix import RadioMap
 

@@ -2,11 +2,11 @@ import logging
 import re
 from xml.etree import ElementTree
 
-from serving import PASSWORD, SITE, events, eventually, in_thread, refusal
+from support.servers import PASSWORD, SITE, events, eventually, in_thread, refusal
 
+from radiofix.background import sweep
 from radiofix.server.routes import HANDLERS
 from radiofix.service import Database
-from radiofix.service.serving.keeper import sweep
 from radiofix.store import clock, rows
 from radiofix.store.tables import devices as tables
 

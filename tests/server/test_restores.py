@@ -4,13 +4,13 @@ import pytest
 import sqlalchemy as sa
 from alembic import command
 from alembic.config import Config
-from serving import PASSWORD, SITE, populate
+from support.servers import PASSWORD, SITE, populate
 
-from radiofix.model.accounts import NewAsset, NewKey, Reader
+from radiofix.schemas.accounts import NewAsset, NewKey, Reader
 from radiofix.service import Database, assets, site_access
 from radiofix.service.access import keys, users
 from radiofix.service.access.callers import OPERATOR, holders_of
-from radiofix.service.backups import back_up, restore
+from radiofix.service.operations.backups import back_up, restore
 from radiofix.store import sites
 
 

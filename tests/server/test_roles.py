@@ -4,14 +4,14 @@ import re
 
 import pytest
 from litestar.handlers import HTTPRouteHandler
-from serving import SITE
+from support.servers import SITE
 from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
+from radiofix.runtime.settings import Settings
 from radiofix.server.app import App
 from radiofix.server.routes import HANDLERS, find3
 from radiofix.server.web.pages import PAGES
-from radiofix.service.serving.settings import Settings
 
 CALLERS = {"-": None, "u": "ursula", "i": "ines", "a": "adam"}  # anonymous, user, installer, administrator
 ALLOWED = {

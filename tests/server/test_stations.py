@@ -5,12 +5,13 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
 import msgspec
-from serving import eventually, in_thread
+from support.servers import eventually, in_thread
 
-from radiofix.model.schema import Scan
+from radiofix.background import sweep
+from radiofix.model.structs import Scan
+from radiofix.runtime import station_deliveries
 from radiofix.service import Database
-from radiofix.service.serving.keeper import sweep
-from radiofix.service.stations import delivering, measuring, pairing
+from radiofix.service.stations import measurements, pairings
 from radiofix.store import clock, rows
 from radiofix.store.tables.stations import measured_scans
 
@@ -64,7 +65,7 @@ def test_codes_expire_die_with_a_reset_and_cannot_be_guessed_quickly(sqlite_serv
     server, owner = sqlite_server, sqlite_server.client("ursula")
     good, before_reset = code_of(owner), code_of(server.client("umar"))
     server.client("adam").put(f"{API}/users/umar/password", json={"password": "another one"}).raise_for_status()
-    monkeypatch.setattr(pairing, "CODE_LIFETIME_S", 0)
+    monkeypatch.setattr(pairings, "CODE_LIFETIME_S", 0)
     assert [claim(server, each).status_code for each in (code_of(owner), before_reset)] == [422, 422]
     guesser = server.client(address="127.0.0.2")
     assert 429 in {guesser.post(f"{API}/pair", json={"code": "AAAA-AAAA"}).status_code for _ in range(20)}
@@ -110,7 +111,7 @@ def test_late_and_repeated_deliveries_count_once_on_the_servers_clock(server, sc
     (scan,) = watch(owner, measurement)["scans"]
     assert abs(datetime.fromisoformat(scan["time"]) - taken) < timedelta(seconds=3)
     with Database(server.location) as database:
-        sweep(database, clock.now_us() + (measuring.KEPT_S + 1) * 10**6)
+        sweep(database, clock.now_us() + (measurements.KEPT_S + 1) * 10**6)
         with database.read() as connection:
             assert not rows.count(connection, measured_scans)
 
@@ -149,11 +150,11 @@ def test_a_device_that_posts_by_itself_joins_a_measurement_and_is_seen_to_be_thr
     async def post(*which):
         caller = await worker.authenticate(f"Bearer {key}".encode(), "")
         for at in which:
-            await delivering.offer(worker, caller, "pi", msgspec.convert(scans[at], Scan))
+            await station_deliveries.offer(worker, caller, "pi", msgspec.convert(scans[at], Scan))
 
     asyncio.run(post(5))
     measurement = ask(owner)
-    monkeypatch.setattr(measuring, "_THROTTLED_S", 0)
+    monkeypatch.setattr(measurements, "_THROTTLED_S", 0)
     asyncio.run(post(0))
     assert not watch(owner, measurement)["throttled"]
     asyncio.run(post(0, 0, 1))

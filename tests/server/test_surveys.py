@@ -1,7 +1,7 @@
 import gzip
 import json
 
-from serving import SITE, as_json, eventually, in_thread, office, refusal
+from support.servers import SITE, as_json, eventually, in_thread, office, refusal
 
 OFFICE = f"/api/v1/sites/{SITE}"
 

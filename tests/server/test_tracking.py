@@ -1,7 +1,7 @@
 from functools import cache
 
 import pytest
-from serving import as_json, eventually, in_thread, office
+from support.servers import as_json, eventually, in_thread, office
 
 import radiofix
 from radiofix.evaluation import simulator

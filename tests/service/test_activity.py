@@ -1,5 +1,5 @@
-from radiofix.service.activity import activity_of, sample
-from radiofix.store.logs import add_counts
+from radiofix.service.operations.activity import activity_of, sample
+from radiofix.store.operations.logs import add_counts
 
 MINUTE_US = 60 * 10**6
 

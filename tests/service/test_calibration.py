@@ -7,19 +7,19 @@ from types import SimpleNamespace
 import msgspec
 import numpy as np
 import pytest
-from serving import SITE, as_json, eventually, in_thread, office, populate
 from support import run_in_process
+from support.servers import SITE, as_json, eventually, in_thread, office, populate
 
 from radiofix import InputError, RadioMap, write_scans
+from radiofix.errors import FrameError
 from radiofix.evaluation import simulator
-from radiofix.model.errors import FrameError
 from radiofix.model.ids import text_key
 from radiofix.model.scans import NO_TIME, Frame, Scans
 from radiofix.service import Database
 from radiofix.service.access.callers import OPERATOR
 from radiofix.service.fieldwork.acceptance import acceptance, keep_test_walks
 from radiofix.service.sites import describe_site
-from radiofix.service.surveying import Upload, import_surveys, undo_import
+from radiofix.service.surveys.imports import Upload, import_surveys, undo_import
 
 
 def edited(scans, **columns):

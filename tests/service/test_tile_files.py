@@ -2,10 +2,10 @@ import tempfile
 
 from support import at, heard, scans_of
 
-from radiofix.service.locating import Maps
+from radiofix.service.maps.stored_maps import Maps
+from radiofix.service.maps.tile_files import TileFiles, temporary_folder
 from radiofix.service.sites import delete_site
-from radiofix.service.surveying import Upload, import_surveys
-from radiofix.service.tile_files import TileFiles, temporary_folder
+from radiofix.service.surveys.imports import Upload, import_surveys
 from radiofix.store import maps
 
 QUERIES = scans_of([heard(a=-50), heard(b=-50)])

@@ -1,2 +1,2 @@
-from serving import scans, sqlite_server  # noqa: F401
-from stations import programs  # noqa: F401
+from support.servers import scans, sqlite_server  # noqa: F401
+from support.stations import programs  # noqa: F401

@@ -8,8 +8,8 @@ from pathlib import Path
 from time import monotonic
 
 import pytest
-from serving import eventually
-from stations import nmcli_at, sentence, station
+from support.servers import eventually
+from support.stations import nmcli_at, sentence, station
 
 from radiofix.station import gnss
 from radiofix.station.errors import StationError

@@ -3,7 +3,7 @@ import re
 import sys
 from pathlib import Path
 
-from stations import station
+from support.stations import station
 
 import radiofix.station
 from radiofix.station import settings

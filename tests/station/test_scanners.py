@@ -10,11 +10,11 @@ import pytest
 from bleak.backends.device import BLEDevice
 from hypothesis import given
 from hypothesis import strategies as st
-from stations import calls, stand_in, station
+from support.stations import calls, stand_in, station
 
 from radiofix.formats.cells import Cell
-from radiofix.model.schema import Scan
-from radiofix.station import gnss, scanning
+from radiofix.model.structs import Scan
+from radiofix.station import gnss, radios
 from radiofix.station.scanners import common, linux, termux, windows
 
 A, B, C = (f"00:00:5e:00:53:{last}" for last in ("10", "a7", "c0"))
@@ -168,7 +168,7 @@ def test_repeats_are_dropped_even_if_the_joined_network_changes(programs, monkey
         return "".join(f"{mac}:x:2437 MHz:{percent}\n" for mac, percent in zip((A, B, C), percents, strict=True))
 
     stand_in(programs, "nmcli", listing(50, 40, 30), listing(50, 40, 30), listing(55, 40, 30), listing(60, 45, 30))
-    monkeypatch.setattr(scanning, "_REPEATING_S", 0)
+    monkeypatch.setattr(radios, "_REPEATING_S", 0)
     result = station("scan", "--scans", 2)
     assert [each["wifi"][0]["rssi_dbm"] for each in result.lines] == [-70, -64]
     assert "scans repeat" in result.err

@@ -11,9 +11,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import httpx
 import pytest
 import trustme
-from serving import PASSWORD, SITE, eventually
-from stations import STATION, calls, nmcli_at, running, stand_in, station
 from support import run_in_process, run_process
+from support.servers import PASSWORD, SITE, eventually
+from support.stations import STATION, calls, nmcli_at, running, stand_in, station
 
 from radiofix.station import settings
 

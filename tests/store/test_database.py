@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from radiofix.model.errors import StoreError
+from radiofix.errors import StoreError
 from radiofix.service.sites import list_sites
 from radiofix.store.database import Database
 

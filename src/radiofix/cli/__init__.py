@@ -23,7 +23,7 @@ from radiofix.cli import (
 )
 from radiofix.cli.arguments import DB_HELP
 from radiofix.cli.output import checked_output, warn
-from radiofix.model.errors import RadiofixError
+from radiofix.errors import RadiofixError
 
 app = typer.Typer(
     no_args_is_help=True,

@@ -8,8 +8,8 @@ import typer
 
 from radiofix.cli.arguments import Db, Format, open_database
 from radiofix.cli.output import print_records, say, warn
-from radiofix.model.accounts import ROLES, SCOPES, Key, NewKey, User
 from radiofix.model.validation import convert
+from radiofix.schemas.accounts import ROLES, SCOPES, Key, NewKey, User
 
 users = typer.Typer(help="Add, list, change, disable and remove accounts.", no_args_is_help=True, rich_markup_mode=None)
 keys = typer.Typer(help="Issue, list and revoke API keys.", no_args_is_help=True, rich_markup_mode=None)

@@ -13,7 +13,7 @@ File = Annotated[Path, typer.Argument(help="The backup.")]
 
 def backup(context: typer.Context, file: File, db: Db = None) -> None:
     """Write sites, accounts and assets to one file, also while serving. Nobody's position goes into it."""
-    from radiofix.service.backups import back_up
+    from radiofix.service.operations.backups import back_up
 
     database = open_database(context)
     with progress_bar() as progress:
@@ -28,8 +28,8 @@ def restore(
     db: Db = None,
 ) -> None:
     """Replace everything in the database with a backup, also while serving."""
-    from radiofix.service import backups
     from radiofix.service.access.users import is_installed
+    from radiofix.service.operations import backups
 
     database = open_database(context, create=True)
     if not yes and backups.holds_anything(database):

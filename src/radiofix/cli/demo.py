@@ -30,9 +30,9 @@ def demo(
     if serve:
         _serve(port)
         return
+    from radiofix.demo.tour import SITE, run_demo
     from radiofix.evaluation.tables import comparison
-    from radiofix.formats.writer import write_scans
-    from radiofix.service.demo import SITE, run_demo
+    from radiofix.formats.export.writer import write_scans
 
     say("Simulating a two-floor office with Wi-Fi. Nothing here was measured.")
     say("The first run also compiles the engine, which takes about half a minute.")
@@ -80,7 +80,7 @@ def demo(
 def _serve(port: int) -> None:
     say("Simulating a building and a street. Nothing here was measured.")
     say("The first run also compiles the engine, which takes about a minute.")
-    from radiofix.server.web.demo import serve_demo
+    from radiofix.demo.server import serve_demo
 
     serve_demo(port, progress_bar, _announce)
 

@@ -7,10 +7,10 @@ import msgspec
 import typer
 
 from radiofix.cli.arguments import Db, Format, SiteName, open_database, with_locate_options
+from radiofix.cli.inputs import AS_FOUND, Source, with_read_options
 from radiofix.cli.output import print_json, print_records, print_table, progress_bar, warn
-from radiofix.cli.reading import AS_FOUND, Source, with_read_options
+from radiofix.errors import InputError
 from radiofix.formats.options import ReadOptions
-from radiofix.model.errors import InputError
 from radiofix.model.options import Method, Split, side_by_side
 
 _METHODS = ", ".join(get_args(Method))
@@ -42,18 +42,16 @@ def evaluate(
         raise InputError(f"--report names the page to write, so it must end in .html; {report} does not")
     from radiofix.evaluation.metrics import Metrics
     from radiofix.evaluation.tables import comparison
-    from radiofix.service import evaluating
+    from radiofix.service.maps import accuracy
 
     source = Source(file, reading, "survey") if file else None
     with progress_bar() as progress:
         test = source.whole(progress) if source else None
         database, by = open_database(context), split or "auto"
-        results = evaluating.evaluate(
-            database, site, test, candidates, split=by, move=move, seed=seed, progress=progress
-        )
+        results = accuracy.evaluate(database, site, test, candidates, split=by, move=move, seed=seed, progress=progress)
         if report:
             from radiofix.evaluation.report import html_report
-            from radiofix.formats.files import replacing
+            from radiofix.formats.atomic_files import replacing
 
             progress("Drawing the report", 0, 1)
             with replacing(report) as page:

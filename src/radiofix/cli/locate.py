@@ -7,12 +7,12 @@ from typing import Annotated, Any, Literal
 import typer
 
 from radiofix.cli.arguments import Db, open_database, with_locate_options
+from radiofix.cli.inputs import AS_FOUND, Source, with_read_options
 from radiofix.cli.output import counted, print_records, progress_bar, say, warn
-from radiofix.cli.reading import AS_FOUND, Source, with_read_options
+from radiofix.errors import InputError
 from radiofix.formats.options import ReadOptions
-from radiofix.model.errors import InputError
 from radiofix.model.options import Options
-from radiofix.model.schema import Fix, Position
+from radiofix.model.structs import Fix, Position
 
 FixFormat = Literal["table", "json", "jsonl", "csv", "geojson", "gpx"]
 FIX_COLUMNS = (
@@ -37,7 +37,7 @@ def locate(
     chosen = Options.of(**options)
     if explain and output in ("csv", "geojson", "gpx"):
         raise InputError(f"an explanation does not fit in {output.upper()}; use --format table, json or jsonl")
-    from radiofix.service.locating import Maps
+    from radiofix.service.maps.stored_maps import Maps
 
     maps, source = Maps(open_database(context), site), Source(file, reading)
     with progress_bar() as progress:
@@ -66,7 +66,7 @@ def locate(
 
 def _print_tracks(answers: Iterator[Any], output: FixFormat) -> None:
     """These formats also say when each fix was, and which track it belongs to."""
-    from radiofix.formats import tracks
+    from radiofix.formats.export import tracks
 
     batches = map(tracks.points_of, answers)
     if output == "csv":

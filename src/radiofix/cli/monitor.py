@@ -7,11 +7,11 @@ from typing import Annotated, Any
 import typer
 
 from radiofix.cli.arguments import Db, Format, SiteName, open_database
+from radiofix.cli.inputs import AS_FOUND, Source, with_read_options
 from radiofix.cli.output import counted, print_json, print_records, print_table, progress_bar, say, warn
-from radiofix.cli.reading import AS_FOUND, Source, with_read_options
+from radiofix.errors import InputError
 from radiofix.formats.options import ReadOptions
-from radiofix.model.errors import InputError
-from radiofix.model.transmitters import Action, Lists
+from radiofix.schemas.transmitters import Action, Lists
 
 app = typer.Typer(rich_markup_mode=None, no_args_is_help=True, help="See and overrule what the monitor has found.")
 
@@ -44,12 +44,12 @@ def observe(
     """Give scans to the monitor as ordinary traffic. Their positions are not read."""
     from collections import Counter
 
-    from radiofix.service.monitoring import observing
+    from radiofix.service.monitor import watcher
 
     sources = [Source(path, reading) for path in files]
     with progress_bar() as progress:
         scans = [source.whole(progress) for source in sources]
-        told, taken, foreign = observing.observe_files(open_database(context), site, scans, progress, again=again)
+        told, taken, foreign = watcher.observe_files(open_database(context), site, scans, progress, again=again)
     for source in sources:
         source.report()
     if skipped := sum(map(len, scans)) - taken:
@@ -75,7 +75,7 @@ def transmitters(
     """List a site's transmitters with their states, and where each seems to stand."""
     import msgspec
 
-    from radiofix.service.monitoring.listing import list_transmitters
+    from radiofix.service.monitor.reports import list_transmitters
 
     found = list_transmitters(open_database(context), site)
     found = [each for each in found if each.changed or not changed]
@@ -93,9 +93,9 @@ def transmitters(
 @app.command()
 def health(context: typer.Context, site: SiteName, output: Format = "table", db: Db = None) -> None:
     """Say how well the map fits recent traffic, and where to survey again."""
-    from radiofix.service.monitoring import listing
+    from radiofix.service.monitor import reports
 
-    found = listing.health(open_database(context), site)
+    found = reports.health(open_database(context), site)
     if output == "json":
         print_json(found)
         return
@@ -125,9 +125,9 @@ def history(
     db: Db = None,
 ) -> None:
     """List what has changed, newest first."""
-    from radiofix.service.monitoring import listing
+    from radiofix.service.monitor import reports
 
-    changes = listing.history(open_database(context), site, transmitter, None, limit).items
+    changes = reports.history(open_database(context), site, transmitter, None, limit).items
     print_records([changes], ("time", "id", "change", "state", "by", "summary"), output)
 
 
@@ -141,7 +141,7 @@ def _audited(context: typer.Context, site: str, action: str, detail: str = "") -
 def _add_action(action: Action) -> None:
     @app.command(action, help=_ACTIONS[action])
     def command(context: typer.Context, site: SiteName, ids: Ids, db: Db = None) -> None:
-        from radiofix.service.monitoring.operating import act
+        from radiofix.service.monitor.actions import act
 
         with _audited(context, site, action, ", ".join(ids[:10])) as transaction:
             reached = act(transaction, site, action, ids)
@@ -156,7 +156,7 @@ def _add_list(name: str, about: str) -> None:
         import msgspec
 
         from radiofix.model.validation import convert
-        from radiofix.service.monitoring.lists import lists_of, set_lists
+        from radiofix.service.monitor.lists import lists_of, set_lists
 
         lists = msgspec.structs.asdict(lists_of(open_database(context), site))
         if remove and (absent := [each for each in patterns or () if each not in lists[name]]):
@@ -188,8 +188,8 @@ def inventory(
     db: Db = None,
 ) -> None:
     """Give transmitters names, groups and known positions."""
-    from radiofix.formats.lists import read_inventory
-    from radiofix.service.monitoring.operating import stock
+    from radiofix.formats.table.lists import read_inventory
+    from radiofix.service.monitor.actions import stock
 
     items = read_inventory(file.read_bytes())
     with _audited(context, site, "inventory", f"{len(items)} lines") as transaction:

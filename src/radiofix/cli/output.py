@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 
 from radiofix.cli.arguments import OutputFormat
-from radiofix.formats.tables import csv_writer, flattened, spreadsheet_cell
+from radiofix.formats.table.csv_text import csv_writer, flattened, spreadsheet_value
 
 _JSON = msgspec.json.Encoder()
 _OPTION = re.compile(r"`([a-z_]+)=([^`]*)`")
@@ -96,7 +96,7 @@ def print_records(batches: Iterable[Iterable[Any]], columns: Sequence[str], outp
         first = list(islice(batches, 1))
         writer([columns])
         for batch in chain(first, batches):
-            writer([spreadsheet_cell(row.get(name)) for name in columns] for row in map(flattened, batch))
+            writer([spreadsheet_value(row.get(name)) for name in columns] for row in map(flattened, batch))
     else:
         rows = [flattened(record) for record in chain.from_iterable(batches)]
         if shown := [name for name in columns if any(row.get(name) not in (None, "") for row in rows)]:

@@ -7,8 +7,8 @@ import typer
 from radiofix.cli.accounts import UserName
 from radiofix.cli.arguments import Db, Format, SiteName, open_database
 from radiofix.cli.output import counted, print_json, print_records, print_table, say, warn
-from radiofix.model.errors import InputError
-from radiofix.model.protocols import SUBMISSION_DAYS_KEPT, Family, NewFamily, SourceAccuracy, SubmissionDay
+from radiofix.errors import InputError
+from radiofix.schemas.protocols import SUBMISSION_DAYS_KEPT, Family, NewFamily, SourceAccuracy, SubmissionDay
 
 families = typer.Typer(help="Add, list and remove FIND3 families.", no_args_is_help=True, rich_markup_mode=None)
 
@@ -22,7 +22,7 @@ def submissions(
 ) -> None:
     """Show what phones and fleets submitted, what was skipped, and the running accuracy."""
     from radiofix.service.access.callers import OPERATOR
-    from radiofix.service.protocols.submissions import summarise
+    from radiofix.service.surveys.submissions import summarise
 
     found = summarise(open_database(context), OPERATOR, site, days)
     if output == "json":
@@ -52,8 +52,8 @@ def add_family(
     db: Db = None,
 ) -> None:
     """Add a family, and print its secret name once."""
+    from radiofix.integrations import find3_families as families
     from radiofix.service.access.callers import OPERATOR
-    from radiofix.service.protocols import families
 
     if not label.isprintable():
         raise InputError("the label must be printable")
@@ -65,7 +65,7 @@ def add_family(
 @families.command("list")
 def list_families(context: typer.Context, user: UserName, output: Format = "table", db: Db = None) -> None:
     """List a user's families."""
-    from radiofix.service.protocols import families
+    from radiofix.integrations import find3_families as families
 
     print_records([families.list_families(open_database(context), user).items], Family.__struct_fields__[:-1], output)
 
@@ -78,8 +78,8 @@ def remove_family(
     db: Db = None,
 ) -> None:
     """Remove a family. What it has learnt stays."""
+    from radiofix.integrations import find3_families as families
     from radiofix.service.access.callers import OPERATOR
-    from radiofix.service.protocols import families
 
     families.remove_family(open_database(context), OPERATOR, user, family_id)
     say(f"Removed family {family_id} of {user}.")

@@ -39,9 +39,9 @@ def serve(
     """Run the server."""
     from dataclasses import replace
 
+    from radiofix.runtime.mqtt_broker import Broker
+    from radiofix.runtime.settings import Settings
     from radiofix.server import running
-    from radiofix.service.mqtt.broker import Broker
-    from radiofix.service.serving.settings import Settings
 
     settings = Settings(
         database=database_location(context),

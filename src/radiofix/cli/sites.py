@@ -7,7 +7,7 @@ import typer
 
 from radiofix.cli.arguments import Db, Format, SiteName, open_database
 from radiofix.cli.output import counted, print_json, print_records, print_table, printable, say, warn
-from radiofix.model.errors import InputError
+from radiofix.errors import InputError
 
 if TYPE_CHECKING:
     from radiofix.service.sites import SiteDetails
@@ -102,7 +102,7 @@ def delete(
     """Delete a site with all its survey scans."""
     from radiofix.service import site_access
     from radiofix.service.access.callers import OPERATOR
-    from radiofix.service.surveying import list_imports
+    from radiofix.service.surveys.imports import list_imports
 
     database = open_database(context)
     imports = counted(len(list_imports(database, site)), "import")

@@ -5,12 +5,12 @@ from typing import IO, Annotated, Literal, cast
 import typer
 
 from radiofix.cli.arguments import Db, Format, OutputFormat, SiteName, open_database
+from radiofix.cli.inputs import AS_FOUND, Source, print_preview, with_read_options
 from radiofix.cli.output import counted, print_records, progress_bar, say, warn
-from radiofix.cli.reading import AS_FOUND, Source, print_preview, with_read_options
-from radiofix.formats.companions import without_companions
+from radiofix.errors import InputError
 from radiofix.formats.containers import MAX_EXPANDED_BYTES
 from radiofix.formats.options import ReadOptions
-from radiofix.model.errors import InputError
+from radiofix.formats.vendors.companions import without_companions
 
 _IMPORT_COLUMNS = ("id", "time", "scans", "added", "towers", "source")
 _PREVIEW_COLUMNS = ("source", "layout", "scans", "readings", "towers", "frame", "skipped_lines")
@@ -41,9 +41,8 @@ def import_files(
         return
     if len(files) == 1 and _restored(context, site, files[0], max_bytes, output):
         return
-    from radiofix.service.importing import upload_of
-    from radiofix.service.logs import audit_command
-    from radiofix.service.surveying import import_surveys
+    from radiofix.service.operations.logs import audit_command
+    from radiofix.service.surveys.imports import import_surveys, upload_of
 
     remarks: list[str] = []
     try:
@@ -75,8 +74,8 @@ def import_files(
 def _restored(context: typer.Context, site: str, path: str, max_bytes: int, output: OutputFormat) -> bool:
     """A site archive fills a site that is new or empty. For any other, it is one more survey."""
     from radiofix.formats.archive import Archive
-    from radiofix.service.archiving import is_vacant, restore_site
-    from radiofix.service.logs import audit_command
+    from radiofix.service.archives import is_vacant, restore_site
+    from radiofix.service.operations.logs import audit_command
 
     archive = Archive.at(path, max_bytes)
     if archive is None or not is_vacant(database := open_database(context, create=True), site):
@@ -96,7 +95,7 @@ def _restored(context: typer.Context, site: str, path: str, max_bytes: int, outp
 
 
 def _preview(context: typer.Context, site: str, sources: list[Source], output: OutputFormat) -> None:
-    from radiofix.service.importing import preview_for_site
+    from radiofix.service.surveys.imports import preview_for_site
 
     database = open_database(context)
     with progress_bar() as progress:
@@ -110,7 +109,7 @@ def _preview(context: typer.Context, site: str, sources: list[Source], output: O
 
 def imports(context: typer.Context, site: SiteName, output: Format = "table", db: Db = None) -> None:
     """List a site's imports."""
-    from radiofix.service.surveying import list_imports
+    from radiofix.service.surveys.imports import list_imports
 
     print_records([list_imports(open_database(context), site)], _IMPORT_COLUMNS, output)
 
@@ -122,8 +121,8 @@ def undo(
     db: Db = None,
 ) -> None:
     """Undo an import. Scans that another import also holds stay."""
-    from radiofix.service.logs import audit_command
-    from radiofix.service.surveying import undo_import
+    from radiofix.service.operations.logs import audit_command
+    from radiofix.service.surveys.imports import undo_import
 
     database = open_database(context)
     with progress_bar() as progress:
@@ -151,10 +150,10 @@ def export(
     db: Db = None,
 ) -> None:
     """Write a site's survey, a map layer, or the whole site."""
-    from radiofix.formats.files import STANDARD_STREAM, replacing
-    from radiofix.formats.writer import write_scans
-    from radiofix.service.exporting import map_layer
-    from radiofix.service.surveying import survey_batches
+    from radiofix.formats.atomic_files import STANDARD_STREAM, replacing
+    from radiofix.formats.export.writer import write_scans
+    from radiofix.service.maps.layers import map_layer
+    from radiofix.service.surveys.imports import survey_batches
 
     database = open_database(context)
     if layer and file != STANDARD_STREAM and not file.lower().endswith((".geojson", ".json")):
@@ -167,7 +166,7 @@ def export(
             warn(f"warning: the features have no geometry; tie {site} to the globe with `radiofix sites georeference`")
         return
     if file.lower().endswith((".radiofix", ".zip")):
-        from radiofix.service.archiving import archive_site
+        from radiofix.service.archives import archive_site
 
         with replacing(file) as stream:
             count = archive_site(database, site, cast(IO[bytes], stream))

@@ -5,11 +5,11 @@ from typing import Annotated
 import typer
 
 from radiofix.cli.arguments import Db, Format, SiteName, open_database
+from radiofix.cli.inputs import AS_FOUND, Source, with_read_options
 from radiofix.cli.output import counted, print_records, progress_bar, say
-from radiofix.cli.reading import AS_FOUND, Source, with_read_options
 from radiofix.cli.sites import say_radius
-from radiofix.formats.companions import without_companions
 from radiofix.formats.options import ReadOptions
+from radiofix.formats.vendors.companions import without_companions
 
 app = typer.Typer(
     rich_markup_mode=None, no_args_is_help=True, help="Keep test walks, which calibrate a site's radius and refusals."

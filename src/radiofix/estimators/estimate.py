@@ -5,12 +5,12 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from radiofix.model.arrays import Array
 from radiofix.model.ids import Radio
-from radiofix.model.jit import finite_kernel
 from radiofix.model.options import Options
 from radiofix.radiomap.observations import Observations
 from radiofix.radiomap.tile import Tile
+from radiofix.util.arrays import Array
+from radiofix.util.jit import finite_kernel
 
 ESTIMATE = np.dtype(
     [
@@ -18,7 +18,7 @@ ESTIMATE = np.dtype(
         ("y_m", "f4"),
         ("spread_m", "f4"),  # the weighted spots' mean distance from the answer
         ("radius_m", "f4"),
-        ("floor", "i4"),  # of `Survey.levels`
+        ("floor", "i4"),  # of `Survey.floors`
         ("place", "i4"),
         ("place_probability", "f4"),
         ("floor_probability", "f4"),
@@ -76,10 +76,10 @@ def summarise(
     total = mapped = np.float32(0)
     for at in range(len(picked)):
         spot = spots[picked[at]]
-        tally[spot["level"]] += weights[at]
+        tally[spot["floor"]] += weights[at]
         tally[len(floors) + spot["place"]] += weights[at]
         x_m[at], y_m[at] = spot["x_m"], spot["y_m"]
-        weight[at] = weights[at] if floors[spot["level"]]["mapped"] else 0
+        weight[at] = weights[at] if floors[spot["floor"]]["mapped"] else 0
         total += weights[at]
         mapped += weight[at]
 
@@ -87,7 +87,7 @@ def summarise(
     answer = out[0]
     floor_weight = place_weight = -1.0
     for at in range(len(picked)):
-        floor, place = spots[picked[at]]["level"], spots[picked[at]]["place"]
+        floor, place = spots[picked[at]]["floor"], spots[picked[at]]["place"]
         if tally[floor] > floor_weight and (floors[floor]["mapped"] != 0) == on_map:
             answer["floor"], floor_weight = floor, tally[floor]
         if tally[len(floors) + place] > place_weight:

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from radiofix.model.arrays import Array, group_by
 from radiofix.radiomap.observations import Observations, pool
 from radiofix.radiomap.survey import Survey
+from radiofix.util.arrays import Array, group_by
 
 FOLDS = 8
 _MIN_GROUPS = 6
@@ -30,7 +30,7 @@ def make_folds(survey: Survey, most_queries: int, *, bursts: bool = False) -> li
     # A vague GNSS position is no truth to measure against.
     sure = survey.accuracy_m <= max(_SURE_M, 2 * np.percentile(survey.accuracy_m, 25))
     # Rooms that were each visited once can only be held out a stretch at a time.
-    stretches = survey.spots["level"] * FOLDS + (survey.spots["x_m"] * FOLDS).astype(int) * ~survey.mapped
+    stretches = survey.spots["floor"] * FOLDS + (survey.spots["x_m"] * FOLDS).astype(int) * ~survey.mapped
     rooms = ~survey.mapped
     for wanted, groups in ((survey.mapped & sure, survey.groups), (rooms, survey.groups), (rooms, stretches)):
         if len(np.unique(groups[wanted])) >= (_MIN_GROUPS if survey.mapped[wanted].any() else 2):
@@ -51,7 +51,7 @@ def _folds(survey: Survey, wanted: Array, groups: Array, most_queries: int, burs
         held = fold_of[groups] == number
         training = survey.take(np.flatnonzero(~held))
         # A floor or room that the training part lacks cannot be found, whatever the parameters.
-        rows = np.flatnonzero(held & wanted & np.isin(spots["level"], training.spots["level"]))
+        rows = np.flatnonzero(held & wanted & np.isin(spots["floor"], training.spots["floor"]))
         if not len(rows) or not len(training.scans.entries):
             continue
         queries, truth = survey.scans.take(rows), spots[rows]
@@ -89,7 +89,7 @@ def losses(survey: Survey, folds: Sequence[Fold], estimates: Array) -> Array:
 
 def on_map(survey: Survey, folds: Sequence[Fold]) -> bool:
     """Whether the folds validate coordinates, and not places."""
-    return bool(survey.levels["mapped"][folds[0].truth["level"][0]])
+    return bool(survey.floors["mapped"][folds[0].truth["floor"][0]])
 
 
 def spacing_m(survey: Survey) -> float:
@@ -98,7 +98,7 @@ def spacing_m(survey: Survey) -> float:
     spots, groups = survey.spots[mapped], survey.groups[mapped]
     gaps_m = []
     for at in np.random.default_rng(0).permutation(len(spots))[:100]:
-        others = spots[(groups != groups[at]) & (spots["level"] == spots["level"][at])]
+        others = spots[(groups != groups[at]) & (spots["floor"] == spots["floor"][at])]
         if len(others):
             gaps_m.append(errors_m(others, spots[at]).min())
     return max(float(np.median(gaps_m)), 0.25) if gaps_m else 5.0

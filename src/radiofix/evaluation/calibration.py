@@ -9,7 +9,6 @@ import numpy as np
 from radiofix.evaluation.conformal import novelty_limit, radius_scale
 from radiofix.evaluation.evidence import LEAST_POSITIONS, Basis, Evidence, in_frame, positions_of
 from radiofix.evaluation.metrics import measure
-from radiofix.model.arrays import Array
 from radiofix.model.fixes import Fixes, Reason
 from radiofix.model.ids import Radio
 from radiofix.model.options import DEFAULTS, Options
@@ -18,6 +17,7 @@ from radiofix.positioning.radio import RadioModule
 from radiofix.radiomap.corrections import NO_CORRECTIONS, Corrections
 from radiofix.radiomap.groups import position_groups, trace_groups
 from radiofix.radiomap.site_map import Layer, SiteMap
+from radiofix.util.arrays import Array
 
 _MOST_SCANS = 2000  # more would hardly change a quantile
 _COMPARED_SCANS = 200

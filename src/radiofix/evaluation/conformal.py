@@ -13,7 +13,7 @@ import math
 
 import numpy as np
 
-from radiofix.model.arrays import Array, group_means
+from radiofix.util.arrays import Array, group_means
 
 COVERAGE = 0.95
 # From fewer independent scores than this, rank q (n + 1) lies beyond the highest.

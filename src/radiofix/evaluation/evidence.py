@@ -7,15 +7,15 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from radiofix.model.arrays import Array, group_by, rank_in_group
-from radiofix.model.errors import InputError
+from radiofix.errors import InputError
 from radiofix.model.frames import Georeference
 from radiofix.model.ids import Radio
 from radiofix.model.scans import Frame, Scans
-from radiofix.positioning.building import fit_site
+from radiofix.positioning.tile_builder import fit_site
 from radiofix.radiomap.groups import position_groups
 from radiofix.radiomap.site_map import Layer, SiteMap
-from radiofix.radiomap.tiling import metres_of
+from radiofix.radiomap.tile_plan import metres_of
+from radiofix.util.arrays import Array, group_by, rank_in_group
 
 Basis = Literal["survey", "test_walks", "later_survey"]
 
@@ -136,7 +136,7 @@ def _map_of(survey: Scans) -> Callable[[], Mapping[Radio, Layer]]:
 
 def _near(rows: Array, survey: Array) -> Array:
     """For each ROW, the bits of the radios that `survey` scanned near it. A label that either lacks is not compared."""
-    from radiofix.radiomap.replacing import covered  # SciPy is slow to import
+    from radiofix.radiomap.overlap import covered  # SciPy is slow to import
 
     if not (len(rows) and len(survey)):
         return np.zeros(len(rows), int)

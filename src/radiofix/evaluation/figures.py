@@ -10,9 +10,9 @@ from matplotlib.ticker import PercentFormatter
 
 from radiofix.evaluation.metrics import Outcomes
 from radiofix.evaluation.tables import floors_of
-from radiofix.model.arrays import Array, group_by, group_means
 from radiofix.model.frames import Plane
 from radiofix.model.scans import Frame
+from radiofix.util.arrays import Array, group_by, group_means
 
 # Okabe and Ito's colours, which stay distinct for colour-blind readers.
 _COLOURS = ("#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#56b4e9", "#000000", "#999999")

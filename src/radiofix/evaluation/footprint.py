@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from radiofix.model.arrays import Array
-from radiofix.model.placements import Similarity
-from radiofix.model.plans import Plan
+from radiofix.evaluation.plan_geometry import Similarity
+from radiofix.schemas.plans import Plan
+from radiofix.util.arrays import Array
 
 _PIXELS = 256  # along the longer side of a raster
 _FINER = 4  # lines are looked for in a picture with this many times as many, since walls are thin

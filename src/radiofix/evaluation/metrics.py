@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import msgspec
 import numpy as np
 
-from radiofix.model.arrays import Array
-from radiofix.model.errors import FrameError, InputError
+from radiofix.errors import FrameError, InputError
 from radiofix.model.fixes import Fixes, Reason
 from radiofix.model.frames import separations_m
 from radiofix.model.scans import Frame, Scans
+from radiofix.util.arrays import Array
 
 
 class Metrics(msgspec.Struct, frozen=True, kw_only=True):

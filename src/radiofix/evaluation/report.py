@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from radiofix.evaluation.figures import distribution_figure, floor_figures
 from radiofix.evaluation.metrics import Outcomes
-from radiofix.evaluation.simulator.listening import SIMULATED
+from radiofix.evaluation.simulator.receiver import SIMULATED
 from radiofix.evaluation.tables import by_floor, by_place, comparison
 from radiofix.model.ids import text_key
 

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from radiofix.model.arrays import Array, owners_of
-from radiofix.model.errors import InputError
+from radiofix.errors import InputError
 from radiofix.model.ids import Radio
 from radiofix.model.scans import Frame, Scans
+from radiofix.util.arrays import Array, owners_of
 
 # Only a transmitter that is often heard, and somewhere strongly, matters enough to move.
 _HEARD_SHARE = 0.02

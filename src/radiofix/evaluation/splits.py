@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from radiofix.model.arrays import Array, group_by
-from radiofix.model.errors import InputError
+from radiofix.errors import InputError
 from radiofix.model.options import Split as Split
 from radiofix.model.scans import DAY_US, NO_TIME, Scans
 from radiofix.radiomap.groups import holdout_groups, position_groups, trace_groups
+from radiofix.util.arrays import Array, group_by
 
 FOLDS = 5
 

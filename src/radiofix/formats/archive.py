@@ -12,24 +12,24 @@ import msgspec
 import numpy as np
 from msgspec import Meta, Struct
 
+from radiofix.errors import InputError
+from radiofix.formats.atomic_files import StrPath
 from radiofix.formats.containers import ARCHIVE_MANIFEST, MAX_EXPANDED_BYTES, ZIP_MAGIC, Allowance, Zip
-from radiofix.formats.files import StrPath
+from radiofix.formats.export.writer import write_stream
 from radiofix.formats.intake import Intake
 from radiofix.formats.jsonl import JsonScans
 from radiofix.formats.options import ReadOptions
-from radiofix.formats.writer import write_stream
-from radiofix.model.arrays import Array
-from radiofix.model.errors import InputError
 from radiofix.model.frames import ControlPoint
 from radiofix.model.ids import Radio
-from radiofix.model.plans import Outline, PlanSettings
 from radiofix.model.scans import Scans
 from radiofix.model.towers import NO_TOWERS, TOWER
-from radiofix.model.transmitters import Change
 from radiofix.monitor.health import SiteHealth
 from radiofix.monitor.status import Status
 from radiofix.monitor.version1 import health_from, status_from
 from radiofix.radiomap.squares import SQUARE
+from radiofix.schemas.plans import Outline, PlanSettings
+from radiofix.schemas.transmitters import Change
+from radiofix.util.arrays import Array
 
 # Rises when an older radiofix would lose or misread something, as with any change to TOWER or SQUARE.
 VERSION = 2

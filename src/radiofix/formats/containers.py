@@ -11,7 +11,7 @@ from math import inf
 from pathlib import PurePosixPath
 from typing import IO, Any
 
-from radiofix.model.errors import InputError
+from radiofix.errors import InputError
 
 MAX_EXPANDED_BYTES = 2**31
 MAX_ROWS, MAX_VALUES = 10_000_000, 200_000_000  # of one table; they rise and fall with the bytes

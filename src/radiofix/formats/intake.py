@@ -3,11 +3,11 @@
 from dataclasses import dataclass, field
 from typing import Literal, SupportsInt
 
+from radiofix.errors import InputError
 from radiofix.formats.containers import Allowance
 from radiofix.formats.options import ReadOptions
-from radiofix.model.arrays import Array
-from radiofix.model.decoding import Notes
-from radiofix.model.errors import InputError
+from radiofix.model.decoder import Notes
+from radiofix.util.arrays import Array
 
 # A survey needs a position for every scan, all in one frame. The positions in a table of queries are not read,
 # and a log of queries keeps the scans whose fix was poor. "any" reads the positions that there are.

@@ -12,15 +12,15 @@ from typing import Any
 
 import msgspec
 
-from radiofix.formats import find3, ichnaea
+from radiofix.errors import FrameError, InputError
 from radiofix.formats.intake import Intake, LineError
-from radiofix.formats.loose import mapping
-from radiofix.formats.tables import FENCE
-from radiofix.model.decoding import Notes, convert_scan, decode_scan, parse_json
-from radiofix.model.errors import FrameError, InputError
+from radiofix.formats.json_values import mapping
+from radiofix.formats.table.csv_text import FENCE
+from radiofix.formats.vendors import find3, ichnaea
+from radiofix.model.decoder import Notes, convert_scan, decode_scan, parse_json
 from radiofix.model.records import ScansBuilder
 from radiofix.model.scans import Frame, Scans
-from radiofix.model.schema import Scan
+from radiofix.model.structs import Scan
 
 # Of one line, or of a whole document that is not JSON Lines.
 MAX_CHARACTERS = 64 * 2**20

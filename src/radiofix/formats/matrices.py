@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from radiofix.model.arrays import Array, offsets_of
-from radiofix.model.decoding import label_of
-from radiofix.model.errors import InputError
+from radiofix.errors import InputError
+from radiofix.model.decoder import label_of
 from radiofix.model.ids import IDENTIFY, NO_TEXT, Radio, opted_out, text_key
 from radiofix.model.scans import WEAKEST_DBM, Frame, Scans, blank_rows, plain_readings
-from radiofix.model.schema import MAX_COORDINATE_M
+from radiofix.model.structs import MAX_COORDINATE_M
+from radiofix.util.arrays import Array, offsets_of
 
 _LABELS = ("floor", "building", "place", "trace", "device")
 _COORDINATES = {Frame.LOCAL: ("x_m", "y_m"), Frame.WGS84: ("lon", "lat")}

@@ -7,9 +7,9 @@ from zoneinfo import ZoneInfo
 import msgspec
 from msgspec import Meta
 
-from radiofix.formats.columns import ROLES
-from radiofix.model.errors import InputError
-from radiofix.model.schema import Text
+from radiofix.errors import InputError
+from radiofix.formats.table.columns import ROLES
+from radiofix.model.structs import Text
 from radiofix.model.validation import convert
 
 IGNORE = "ignore"

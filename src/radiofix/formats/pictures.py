@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from PIL import Image, ImageOps, UnidentifiedImageError
 
-from radiofix.model.errors import InputError, TooLargeError
+from radiofix.errors import InputError, TooLargeError
 
 MEDIA_TYPE = "image/webp"
 MAX_PIXELS = 80_000_000  # an A0 sheet at 200 dots an inch has 62 million

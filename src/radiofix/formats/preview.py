@@ -7,12 +7,12 @@ import numpy as np
 
 from radiofix.formats.intake import Intake
 from radiofix.formats.quality import EARLIEST_S
-from radiofix.model.arrays import Array
 from radiofix.model.floors import floor_order
 from radiofix.model.ids import Radio
 from radiofix.model.records import to_datetime
 from radiofix.model.scans import Frame, Scans
 from radiofix.model.towers import merged
+from radiofix.util.arrays import Array
 
 
 class Extent(msgspec.Struct, frozen=True):

@@ -12,8 +12,8 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
-from radiofix.formats.columns import KNOWN, listed, plain
-from radiofix.formats.companions import companions_of, without_companions
+from radiofix.errors import FrameError, InputError
+from radiofix.formats.atomic_files import STANDARD_STREAM, StrPath
 from radiofix.formats.containers import (
     ARCHIVE_MANIFEST,
     GZIP_MAGIC,
@@ -25,13 +25,13 @@ from radiofix.formats.containers import (
     matches,
     read_all,
 )
-from radiofix.formats.files import STANDARD_STREAM, StrPath
 from radiofix.formats.intake import Intake, Purpose
 from radiofix.formats.jsonl import JsonScans
 from radiofix.formats.options import ReadOptions
 from radiofix.formats.preview import Preview, preview_of
-from radiofix.model.decoding import tidy_label
-from radiofix.model.errors import FrameError, InputError
+from radiofix.formats.table.columns import KNOWN, listed, plain
+from radiofix.formats.vendors.companions import companions_of, without_companions
+from radiofix.model.decoder import tidy_label
 from radiofix.model.ids import text_key
 from radiofix.model.scans import Scans
 
@@ -126,9 +126,9 @@ class Reader:
         elif head.startswith(ZIP_MAGIC):
             yield from self._zipped(read_all(stream), depth + 1)
         elif head.startswith(b"PAR1") or _PARQUET_NAME.search(folder.name):
-            from radiofix.formats import binary, tabular
+            from radiofix.formats.table import binary_sheets, layouts
 
-            yield tabular.read_sheet(binary.parquet_sheet(read_all(stream), intake), intake)
+            yield layouts.read_sheet(binary_sheets.parquet_sheet(read_all(stream), intake), intake)
         elif what := next((what for magic, what in _UNREADABLE.items() if start.startswith(magic)), None):
             raise InputError(f"this is {what}")
         elif (
@@ -140,7 +140,7 @@ class Reader:
         elif (headed := _TOWER_HEADER.search(head[:2048])) or _TOWER_ROW.match(start):
             self._read_towers(stream, bool(headed))
         else:
-            from radiofix.formats.tabular import read_text  # Polars takes a while to load, and JSON does without
+            from radiofix.formats.table.layouts import read_text  # Polars takes a while to load, and JSON does without
 
             def read(name: str) -> bytes:
                 with folder.open(name) as other:
@@ -149,7 +149,7 @@ class Reader:
             yield read_text(stream, companions_of(folder.name, folder.exists), read, intake)
 
     def _read_towers(self, stream: io.BufferedReader, headed: bool) -> None:
-        from radiofix.formats.towers import read_towers
+        from radiofix.formats.vendors.opencellid import read_towers
 
         if self.intake.purpose != "survey":
             raise InputError("this holds tower positions, not scans; import it into a site")
@@ -162,9 +162,9 @@ class Reader:
             yield self._survey_of_archive(parts)
             return
         if "xl/workbook.xml" in parts.names:
-            from radiofix.formats import binary, tabular
+            from radiofix.formats.table import binary_sheets, layouts
 
-            yield tabular.read_sheet(binary.workbook_sheet(data, parts, intake, depth > 1), intake)
+            yield layouts.read_sheet(binary_sheets.workbook_sheet(data, parts, intake, depth > 1), intake)
             return
         names = without_companions(parts.names)
         readable = [name for name in names if self._is_readable(parts, name)]
@@ -187,7 +187,7 @@ class Reader:
                     yield batch
         intake.name = outer
         if radios:
-            from radiofix.formats.assembling import joined
+            from radiofix.formats.table.readings import joined
 
             yield joined(radios, intake)
 

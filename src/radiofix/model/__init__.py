@@ -1,1 +1,1 @@
-"""Scans, transmitter ids, frames, fixes and errors: the values every other layer shares."""
+"""Scans, transmitter ids, frames, fixes and options: the values every other layer shares."""

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from radiofix.model.arrays import Array
-from radiofix.model.errors import InputError
+from radiofix.errors import InputError
 from radiofix.model.ids import text_key
-from radiofix.model.scans import Scans
-from radiofix.model.schema import Fix, Ignored, Position
+from radiofix.model.scans import WEAKEST_DBM, Scans
+from radiofix.model.structs import Fix, Ignored, Position
+from radiofix.util.arrays import Array
 
 
 class Reason(IntEnum):
@@ -202,3 +202,18 @@ def position_of(x_m: float, y_m: float, lat: float, lon: float, *labels: str | N
 
 def _rounded(value: float, digits: int) -> float | None:
     return round(value, digits) if value == value else None
+
+
+REASONS = {
+    "not_scanned": "The scan holds no list of Wi-Fi, cell or Bluetooth readings, and no satellite fix.",
+    "nothing_heard": (
+        f"The scan holds no usable reading. One is dropped if its level is not between {WEAKEST_DBM:g} and 0 dBm, "
+        "if its network's name ends in _nomap, or if it is part of a burst and too old."
+    ),
+    "stale_gnss": "The scan holds only a satellite fix, and that is too old.",
+    "unknown_transmitters": "None of the transmitters heard is in the map.",
+    "stale_readings": "The readings of the transmitters that the map knows are too old.",
+    "too_few_transmitters": "Too few of the transmitters heard can be used. The addresses of one router count once.",
+    "outside_survey": "No surveyed spot hears the transmitters like this.",
+    "ambiguous_site": "More than one site fits the scan, and none clearly best.",
+}

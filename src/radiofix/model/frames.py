@@ -7,10 +7,10 @@ from typing import Annotated, Self
 import msgspec
 import numpy as np
 
-from radiofix.model.arrays import Array, frozen
-from radiofix.model.errors import InputError
-from radiofix.model.jit import kernel
-from radiofix.model.schema import Latitude, Longitude, Metres, Record
+from radiofix.errors import InputError
+from radiofix.model.structs import Latitude, Longitude, Metres, Record
+from radiofix.util.arrays import Array, frozen
+from radiofix.util.jit import kernel
 
 EQUATOR_RADIUS_M = 6_378_137.0
 MEAN_RADIUS_M = 6_371_008.8

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 import msgspec
 from msgspec import Meta
 
-from radiofix.model.errors import InputError
+from radiofix.errors import InputError
 from radiofix.model.validation import convert
 
 Method = Literal["auto", "nn", "knn", "wknn", "bayes", "kernel", "mao", "bhattacharyya"]

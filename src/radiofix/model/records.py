@@ -9,11 +9,11 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from radiofix.model.decoding import IMPOSSIBLE, Notes, tidy_label
-from radiofix.model.errors import InputError
+from radiofix.errors import InputError
+from radiofix.model.decoder import IMPOSSIBLE, Notes, tidy_label
 from radiofix.model.ids import IDENTIFY, NO_TEXT, Radio, opted_out, text_key
 from radiofix.model.scans import NO_TIME, READING, ROW, WEAKEST_DBM, Frame, Scans
-from radiofix.model.schema import MAX_COORDINATE_M, MAX_EXTRA_BYTES, Gnss, Position, Reading, Scan
+from radiofix.model.structs import MAX_COORDINATE_M, MAX_EXTRA_BYTES, Gnss, Position, Reading, Scan
 
 OPTED_OUT = "readings of networks named _nomap"
 

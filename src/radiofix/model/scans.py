@@ -9,10 +9,10 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from radiofix.model.arrays import Array, frozen, keep_values, offsets_of, take_rows
-from radiofix.model.errors import FrameError
+from radiofix.errors import FrameError
 from radiofix.model.ids import Radio
-from radiofix.model.schema import Gnss, Position, Reading, Scan
+from radiofix.model.structs import Gnss, Position, Reading, Scan
+from radiofix.util.arrays import Array, frozen, keep_values, offsets_of, take_rows
 
 NO_TIME = np.iinfo(np.int64).min
 DAY_US = 86_400_000_000

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from radiofix.model.arrays import Array, frozen
+from radiofix.util.arrays import Array, frozen
 
 # The store keeps this layout byte for byte. `key` is the cell's key in readings; `area` is the key of its id
 # without the last part, such as "lte:244:77:4100". `range_m` is NaN where it is not known.

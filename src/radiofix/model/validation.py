@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import inspect
 
-from radiofix.model.errors import InputError
+from radiofix.errors import InputError
 
 T = TypeVar("T")
 

@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from radiofix.model.arrays import Array, group_by, owners_of
 from radiofix.model.frames import separations_m
 from radiofix.model.ids import Radio
 from radiofix.model.options import DEFAULTS
@@ -22,6 +21,7 @@ from radiofix.positioning.gnss import GnssModule
 from radiofix.positioning.radio import RadioModule
 from radiofix.radiomap.site_map import SiteMap
 from radiofix.radiomap.squares import NO_SQUARES, SQUARE, squares_at
+from radiofix.util.arrays import Array, group_by, owners_of
 
 SLACK_M = 300.0  # beyond a router's surveyed range and the anchor's own radius. A worse fix is no anchor
 COPY_M = 50.0  # two fixes of a device that stands still are closer than this

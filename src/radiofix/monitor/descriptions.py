@@ -4,14 +4,14 @@ import math
 from collections.abc import Mapping
 from typing import Literal
 
-from radiofix.model.arrays import Array
 from radiofix.model.fixes import position_of
 from radiofix.model.frames import separation_m
 from radiofix.model.records import moment
 from radiofix.model.scans import Frame
-from radiofix.model.schema import Position
-from radiofix.model.transmitters import Change
+from radiofix.model.structs import Position
 from radiofix.monitor.status import Decision, State, Status
+from radiofix.schemas.transmitters import Change
+from radiofix.util.arrays import Array
 
 _SUMMARIES = {
     "changed": "no longer sounds as surveyed, though it seems to stand where it did; it is being learnt again",

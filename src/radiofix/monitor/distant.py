@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from radiofix.model.arrays import Array, owners_of
 from radiofix.model.ids import Radio
 from radiofix.model.options import DEFAULTS
 from radiofix.model.scans import DAY_US, Frame, Scans
@@ -18,6 +17,7 @@ from radiofix.monitor.voices import voice_of
 from radiofix.positioning.radio import RadioModule
 from radiofix.radiomap.site_map import SiteMap
 from radiofix.radiomap.squares import NO_SQUARES, SQUARE, error_of, named, updated
+from radiofix.util.arrays import Array, owners_of
 
 
 def distant_findings(

@@ -6,10 +6,10 @@ unsurveyed floor most seem changed, and those that hang there are louder than th
 
 import numpy as np
 
-from radiofix.model.arrays import Array
 from radiofix.monitor.likelihood import FRINGE_DB, NOISE_DB
 from radiofix.monitor.posterior import Posterior
 from radiofix.monitor.traffic import Assignment
+from radiofix.util.arrays import Array
 
 # The chance that a loud reading is as mapped; is another's pattern; is otherwise changed; or is beyond its peak.
 HERE = np.array([0.62, 0.19, 0.15, 0.04])

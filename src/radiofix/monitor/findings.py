@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from radiofix.model.arrays import Array
 from radiofix.model.scans import Frame
 from radiofix.monitor import transitions
 from radiofix.monitor.likelihood import CHANGE_COST, FRINGE_DB, MOST_A_SQUARE, NOISE_DB, capped, softened
@@ -16,6 +15,7 @@ from radiofix.monitor.status import Kind, State, Status
 from radiofix.monitor.traffic import FREE, GONE, Assignment, squared_errors
 from radiofix.radiomap.squares import LEARNT_WIDTH, NO_SQUARES, learnt_pattern, spots_of, squares_at, updated
 from radiofix.radiomap.tile import Tile
+from radiofix.util.arrays import Array
 
 SUSPECT = 0.75 * CHANGE_COST
 MOVED_ERRORS = 2.0  # a learnt position this many errors of a fix from the old one is another place
@@ -175,7 +175,7 @@ class Findings:
             -2.5 * np.log1p(((squares["rssi_dbm"] - level_dbm) / noise_db) ** 2 / 4) - np.log(noise_db)
             for level_dbm, noise_db in ((foretold_dbm, (NOISE_DB * spread_db) ** 0.5), (mean_dbm, spread_db))
         )
-        return capped(weights * (learnt - plain) * (rate > 0.01) * (spots["level"] >= 0))
+        return capped(weights * (learnt - plain) * (rate > 0.01) * (spots["floor"] >= 0))
 
     def _confirmed(self, number: int, squares: Array, evidence: Array) -> bool:
         """By the later of the scans that heard it, and on a shared site by a second user."""

@@ -4,14 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from radiofix.model.arrays import Array, frozen, group_by, offsets_of
-from radiofix.model.jit import finite_kernel
 from radiofix.monitor.likelihood import FRINGE_RATE, UNHEARD_DB, softened
 from radiofix.monitor.sources import Sources, sources_of
 from radiofix.radiomap.derived import derived
 from radiofix.radiomap.patterns import patterns_of
 from radiofix.radiomap.squares import error_of, squares_at
 from radiofix.radiomap.tile import Tile
+from radiofix.util.arrays import Array, frozen, group_by, offsets_of
+from radiofix.util.jit import finite_kernel
 
 _TRANSMITTERS_AT_ONCE = 256
 
@@ -44,32 +44,32 @@ def lattice_of(tile: Tile) -> Lattice:
 
 
 def _lattice(tile: Tile) -> Lattice:
-    field, error_m, count = tile.field, error_of(tile), len(tile.survey.keys)
+    smoothed, error_m, count = tile.smoothed, error_of(tile), len(tile.survey.keys)
     # The likeliest node in each half of an error: finer detail is lost in the doubt about a scan's position.
-    nodes = np.argsort(-field.prior, kind="stable")[: np.count_nonzero(field.prior)]
-    spots = field.spots[nodes]
-    nodes = nodes[group_by(spots["level"], spots["x_m"] // (error_m / 2), spots["y_m"] // (error_m / 2))[0]]
-    spots = field.spots[nodes]
+    nodes = np.argsort(-smoothed.prior, kind="stable")[: np.count_nonzero(smoothed.prior)]
+    spots = smoothed.spots[nodes]
+    nodes = nodes[group_by(spots["floor"], spots["x_m"] // (error_m / 2), spots["y_m"] // (error_m / 2))[0]]
+    spots = smoothed.spots[nodes]
 
     parts = []
     for first in range(0, count, _TRANSMITTERS_AT_ONCE):
-        rate, level_dbm = patterns_of(field, np.arange(first, min(first + _TRANSMITTERS_AT_ONCE, count)), nodes)
+        rate, level_dbm = patterns_of(smoothed, np.arange(first, min(first + _TRANSMITTERS_AT_ONCE, count)), nodes)
         heard = rate.nonzero()
         parts.append((first + heard[0], heard[1].astype(np.int32), rate[heard], level_dbm[heard]))
     owners, at, rate, level_dbm = map(np.concatenate, zip(*parts, strict=True))
-    means_db, chances = softened(rate, level_dbm - field.quiet_dbm)
+    means_db, chances = softened(rate, level_dbm - smoothed.quiet_dbm)
     offsets = offsets_of(np.bincount(owners, minlength=count))
     patterns = SparsePatterns(offsets, frozen(at), frozen(means_db), frozen(chances), len(nodes))
 
     peaks_db, entries = np.full(count, UNHEARD_DB, np.float32), tile.survey.scans.entries
-    np.maximum.at(peaks_db, entries["transmitter"].copy(), entries["rssi_dbm"] - np.float32(field.quiet_dbm))
+    np.maximum.at(peaks_db, entries["transmitter"].copy(), entries["rssi_dbm"] - np.float32(smoothed.quiet_dbm))
     # The kernel's tail carries a level far beyond where it was heard, but not its rate.
     most = np.zeros(count, np.float32)
     np.maximum.at(most, owners, rate)
     steady = rate >= FRINGE_RATE * most[owners]
-    homes = sources_of(owners[steady], count, spots[at[steady]], field.quiet_dbm + means_db[steady], error_m)
+    homes = sources_of(owners[steady], count, spots[at[steady]], smoothed.quiet_dbm + means_db[steady], error_m)
     names = squares_at(tile, spots)["name"].copy()
-    return Lattice(error_m, field.quiet_dbm, spots, np.log(field.prior[nodes]), names, patterns, peaks_db, homes)
+    return Lattice(error_m, smoothed.quiet_dbm, spots, np.log(smoothed.prior[nodes]), names, patterns, peaks_db, homes)
 
 
 @finite_kernel

@@ -14,8 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from radiofix.model.arrays import Array
-from radiofix.model.jit import finite_kernel
+from radiofix.util.arrays import Array
+from radiofix.util.jit import finite_kernel
 
 NOISE_DB = 4.0  # σ
 STRAY = 0.03  # ε

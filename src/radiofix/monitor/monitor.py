@@ -5,11 +5,9 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from radiofix.model.arrays import Array
 from radiofix.model.fixes import Fixes
 from radiofix.model.ids import Radio
 from radiofix.model.scans import NO_TIME, Scans
-from radiofix.model.transmitters import Action
 from radiofix.monitor import transitions
 from radiofix.monitor.anchors import anchors_of, sightings_of, with_positions_as_gnss
 from radiofix.monitor.distant import distant_findings
@@ -23,6 +21,8 @@ from radiofix.radiomap.corrections import NO_CORRECTIONS, Corrections, rerouted
 from radiofix.radiomap.freshness import fresh_readings
 from radiofix.radiomap.site_map import SiteMap
 from radiofix.radiomap.tile import Tile
+from radiofix.schemas.transmitters import Action
+from radiofix.util.arrays import Array
 
 RADIOS = (Radio.WIFI, Radio.BLE)  # cell towers stay where they are
 MOST_NEW, MOST_LEARNT = 5000, 50_000

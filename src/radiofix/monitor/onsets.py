@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from radiofix.model.arrays import Array
 from radiofix.monitor.likelihood import CHANGE_COST
 from radiofix.monitor.posterior import Posterior
+from radiofix.util.arrays import Array
 
 
 def onsets_of(posterior: Posterior, gains: Array) -> Array:

@@ -10,8 +10,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from radiofix.model.arrays import Array, group_by, offsets_of
-from radiofix.model.jit import finite_kernel
 from radiofix.monitor.lattice import SparsePatterns, expected_at, unfold
 from radiofix.monitor.likelihood import (
     FRINGE_DB,
@@ -26,6 +24,8 @@ from radiofix.monitor.likelihood import (
     worth,
 )
 from radiofix.monitor.traffic import FREE, SILENT, Assignment, Placement, Traffic, squared_errors
+from radiofix.util.arrays import Array, group_by, offsets_of
+from radiofix.util.jit import finite_kernel
 
 INDEPENDENT_ROUTERS = 8.0  # more than these in a scan partly repeat each other: β = √(8 / routers)
 WIDE = 4.0  # errors of a fix. A pattern smoothed so widely only says roughly where a transmitter is heard

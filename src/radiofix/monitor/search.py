@@ -5,12 +5,12 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from radiofix.model.arrays import Array, group_by
 from radiofix.monitor.elsewhere import from_here
 from radiofix.monitor.likelihood import CHANGE_COST, FRINGE_DB, capped
 from radiofix.monitor.posterior import Hypotheses, Posterior
 from radiofix.monitor.traffic import FREE, GONE, Assignment, Placement, Traffic, placement_of
 from radiofix.radiomap.squares import LEARNT_WIDTH
+from radiofix.util.arrays import Array, group_by
 
 LEAST_CHANGE_DB = 7.0  # bodies, doors and other phones make smaller ones
 UNLIKE_DB = 5.0

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from radiofix.model.arrays import Array, offsets_of
 from radiofix.model.frames import METRES_PER_DEGREE
 from radiofix.radiomap.survey import SPOT
+from radiofix.util.arrays import Array, offsets_of
 
 # In free space and at the legal limit, nothing is louder than this at 1 m, less 20 dB for each tenfold distance.
 LOUDEST_DBM = -18.0
@@ -44,7 +44,7 @@ def sources_of(owners: Array, count: int, spots: Array, levels_dbm: Array, error
     found.loudest[heard], found.spots[heard] = peak, spots[peak]
     found.reach_m[heard] = np.maximum.reduceat(apart_m * explained, starts)
     # Weighted by the square of the power, so that only the spots around the peak count.
-    weights = (range_m[peak][numbers] / range_m) ** 4 * explained * (spots["level"] == spots["level"][peak][numbers])
+    weights = (range_m[peak][numbers] / range_m) ** 4 * explained * (spots["floor"] == spots["floor"][peak][numbers])
     for axis, along_m in (("x_m", x_m), ("y_m", y_m)):
         found.spots[axis][heard] = np.bincount(numbers, weights * along_m) / np.bincount(numbers, weights)
     return found
@@ -58,7 +58,7 @@ def source_of(squares: Array, geographic: bool, error_m: float) -> tuple[Array, 
     eastward = heard["east"] - heard["east"][0]
     spots["x_m"] = ((eastward + 180) % 360 - 180 if east_m != 1 else eastward) * east_m
     spots["y_m"] = (heard["north"] - heard["north"][0]) * north_m
-    spots["level"] = np.unique(heard["building"] ^ heard["floor"] ^ heard["room"], return_inverse=True)[1]
+    spots["floor"] = np.unique(heard["building"] ^ heard["floor"] ^ heard["room"], return_inverse=True)[1]
     found = sources_of(np.zeros(len(heard), int), 1, spots, heard["rssi_dbm"].astype(float), error_m)
     source, peak = heard[found.loudest], spots[found.loudest]
     source["east"] += (found.spots["x_m"] - peak["x_m"]) / east_m

@@ -6,12 +6,12 @@ from typing import Literal
 
 import msgspec
 
-from radiofix.model.arrays import Array
 from radiofix.model.fixes import Verdict
 from radiofix.model.ids import Radio, text_key
-from radiofix.model.schema import Position
+from radiofix.model.structs import Position
 from radiofix.radiomap.corrections import Corrections
 from radiofix.radiomap.squares import NO_SQUARES
+from radiofix.util.arrays import Array
 
 
 class State(StrEnum):

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from radiofix.model.arrays import Array, rank_in_group
 from radiofix.model.scans import Frame
 from radiofix.monitor.findings import Findings, assignment_of, learnt_log_likelihoods
 from radiofix.monitor.lattice import lattice_of
@@ -20,6 +19,7 @@ from radiofix.monitor.window import SCANS_A_VISIT, Window
 from radiofix.radiomap.corrections import Corrections, reaches, routers_of
 from radiofix.radiomap.squares import SQUARE, spots_of
 from radiofix.radiomap.tile import Tile
+from radiofix.util.arrays import Array, rank_in_group
 
 
 class Outcome(NamedTuple):

@@ -5,11 +5,11 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from radiofix.model.arrays import Array, group_by, owners_of
-from radiofix.model.jit import finite_kernel
 from radiofix.model.scans import Scans
 from radiofix.monitor.lattice import Lattice, SparsePatterns
 from radiofix.monitor.likelihood import NOISE_DB
+from radiofix.util.arrays import Array, group_by, owners_of
+from radiofix.util.jit import finite_kernel
 
 # In place of a surveyed pattern's number: it is heard nowhere; or its readings have a distribution of their own.
 GONE, FREE = -1, -2
@@ -130,7 +130,7 @@ def placement_of(traffic: Traffic, assignment: Assignment, offsets_db: Array | N
 def squared_errors(spots: Array, others: Array, error_m: float, between_floors: float) -> Array:
     """[spot, other] the squared distances in errors of a fix, with so many errors between any two floors."""
     squared = sum((spots[axis][:, None] - others[axis]) ** 2 for axis in ("x_m", "y_m")) / np.float32(error_m**2)
-    found: Array = squared + np.where(spots["level"][:, None] == others["level"], 0, np.float32(between_floors**2))
+    found: Array = squared + np.where(spots["floor"][:, None] == others["floor"], 0, np.float32(between_floors**2))
     return found
 
 

@@ -2,12 +2,12 @@
 
 import math
 
-from radiofix.model.arrays import Array
 from radiofix.model.scans import DAY_US
-from radiofix.model.transmitters import Action
 from radiofix.monitor.sources import metres_per_unit
 from radiofix.monitor.status import Kind, State, Status
 from radiofix.radiomap.squares import NO_SQUARES
+from radiofix.schemas.transmitters import Action
+from radiofix.util.arrays import Array
 
 # What moves this often in a week is mobile. So is a stranger that moves in its first: a phone that lay on a desk.
 RESTLESS_MOVES, RESTLESS_US = 4, 7 * DAY_US

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from radiofix.model.arrays import Array, group_by, owners_of
 from radiofix.model.scans import DAY_US, Scans, blank_rows
+from radiofix.util.arrays import Array, group_by, owners_of
 
 MOST_SCANS = 2000  # for each radio of a site
 SCANS_A_VISIT = 10  # the newest of one user in one square

@@ -7,7 +7,7 @@ import numpy as np
 
 from radiofix.model.fixes import Fixes
 from radiofix.model.scans import Scans
-from radiofix.model.threads import spread, thread_count
+from radiofix.util.threads import spread, thread_count
 
 # A part of this many readings takes a millisecond or more, which pays for a thread.
 _LEAST_READINGS = 5000

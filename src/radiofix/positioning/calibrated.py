@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 
-from radiofix.model.arrays import Array
 from radiofix.model.fixes import Fixes, Reason
 from radiofix.model.ids import Radio
 from radiofix.model.options import Options
 from radiofix.model.scans import Scans
 from radiofix.positioning.radio import RadioModule
+from radiofix.util.arrays import Array
 
 # The factor on the radius and the highest novelty that is answered, for all scans or for each; or None for no change.
 Factors = Callable[[Radio, Scans, Options], tuple[float | Array, float | Array] | None]

@@ -6,14 +6,13 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from radiofix.model.arrays import Array
-from radiofix.model.errors import PluginError
+from radiofix.errors import PluginError
 from radiofix.model.fixes import FIX, Fixes, Verdict
 from radiofix.model.frames import Georeference
 from radiofix.model.ids import NO_TEXT, Radio, text_key
 from radiofix.model.options import Options
 from radiofix.model.scans import Scans
-from radiofix.model.schema import Explanation, Fix, ModuleReport, Neighbour
+from radiofix.model.structs import Explanation, Fix, ModuleReport, Neighbour
 from radiofix.positioning.batches import in_parts
 from radiofix.positioning.calibrated import CalibratedModule, Factors
 from radiofix.positioning.gnss import GnssModule
@@ -27,6 +26,7 @@ from radiofix.positioning.tracking import Sites, follow
 from radiofix.radiomap.bursts import pool_bursts
 from radiofix.radiomap.corrections import NO_CORRECTIONS, Corrections
 from radiofix.radiomap.site_map import SiteMap
+from radiofix.util.arrays import Array
 
 
 class _Outcome(NamedTuple):

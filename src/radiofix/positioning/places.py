@@ -15,13 +15,13 @@ from typing import Any
 
 import numpy as np
 
-from radiofix.model.arrays import Array, frozen
 from radiofix.model.fixes import Fixes
 from radiofix.model.frames import METRES_PER_DEGREE
 from radiofix.model.ids import NO_TEXT
-from radiofix.model.jit import kernel
 from radiofix.model.scans import Frame
 from radiofix.radiomap.site_map import SiteMap
+from radiofix.util.arrays import Array, frozen
+from radiofix.util.jit import kernel
 
 # Errors follow a bivariate Student's t, whose median is a third of its 95th percentile, as those of fixes are.
 _DEGREES_OF_FREEDOM = 4

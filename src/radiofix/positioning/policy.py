@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from radiofix.model.arrays import Array
 from radiofix.model.fixes import Reason
 from radiofix.model.frames import separation_m
 from radiofix.model.ids import Radio, text_key
-from radiofix.model.jit import kernel
+from radiofix.util.arrays import Array
+from radiofix.util.jit import kernel
 
 FUSED = "fused"
 _FUSED_KEY = text_key(FUSED)

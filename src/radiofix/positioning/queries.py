@@ -4,15 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from radiofix.model.arrays import Array
 from radiofix.model.fixes import Fixes, Reason, Verdict
 from radiofix.model.ids import Radio
-from radiofix.model.jit import kernel
 from radiofix.model.scans import WEAKEST_DBM, Scans
 from radiofix.radiomap.corrections import View
 from radiofix.radiomap.freshness import MAX_AGE_S, age_limit_s, radio_span
 from radiofix.radiomap.observations import ENTRY, Observations, observations
 from radiofix.radiomap.site_map import Layer
+from radiofix.util.arrays import Array
+from radiofix.util.jit import kernel
 
 NO_TILE = -1
 _NOTHING_HEARD, _UNKNOWN, _ALL_STALE = map(

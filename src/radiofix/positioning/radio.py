@@ -5,21 +5,21 @@ import numpy as np
 from radiofix.estimators.classic.vote import vote
 from radiofix.estimators.estimate import Answers
 from radiofix.estimators.methods import METHODS, reads_survey
-from radiofix.model.arrays import Array, owners_of
 from radiofix.model.fixes import Fixes, Reason, Verdict, position_of
 from radiofix.model.frames import unproject
 from radiofix.model.ids import KIND_SHIFT, KINDS, Radio
-from radiofix.model.jit import kernel
 from radiofix.model.options import Options
 from radiofix.model.scans import Frame, Scans
-from radiofix.model.schema import Neighbour
+from radiofix.model.structs import Neighbour
 from radiofix.positioning.queries import NO_TILE, route, select
 from radiofix.positioning.quorum import short_of_routers
 from radiofix.radiomap.corrections import NO_CORRECTIONS, Corrections, rerouted, routers_in, view_of
 from radiofix.radiomap.freshness import fresh_readings
 from radiofix.radiomap.site_map import Layer
 from radiofix.radiomap.tile import Tile
-from radiofix.radiomap.tiling import homes_of
+from radiofix.radiomap.tile_plan import homes_of
+from radiofix.util.arrays import Array, owners_of
+from radiofix.util.jit import kernel
 
 _RANKS = {Radio.WIFI: 20, Radio.BLE: 30, Radio.CELL: 40}
 # The cascade wants three transmitters 10 dB above the weakest level that their technology reports.
@@ -101,7 +101,7 @@ class RadioModule:
         fixes.verdicts[sources[answers.wrong]] = _INCONSISTENT
         survey, geographic = tile.survey, tile.frame == Frame.WGS84
         _write(
-            answers.estimates, survey.levels, survey.places, survey.basis, geographic, options.always, which, fixes.rows
+            answers.estimates, survey.floors, survey.places, survey.basis, geographic, options.always, which, fixes.rows
         )
         fixes.texts.update(tile.texts)
         return answers
@@ -109,7 +109,7 @@ class RadioModule:
 
 def _neighbour(tile: Tile, spot: Array, weight: float) -> Neighbour:
     survey = tile.survey
-    floor = survey.levels[spot["level"]]
+    floor = survey.floors[spot["floor"]]
     coordinates = (np.nan,) * 4
     if floor["mapped"]:
         coordinates = _coordinates(survey.basis, tile.frame == Frame.WGS84, float(spot["x_m"]), float(spot["y_m"]))

@@ -4,11 +4,10 @@ from collections.abc import Callable, Iterable
 
 from msgspec.structs import replace
 
-from radiofix.model.fixes import Fixes
+from radiofix.model.fixes import REASONS, Fixes
 from radiofix.model.options import Options
-from radiofix.model.reasons import REASONS
 from radiofix.model.scans import Scans
-from radiofix.model.schema import Explanation, Fix
+from radiofix.model.structs import Explanation, Fix
 
 Locate = Callable[[Scans, Options], Fixes]
 

@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from radiofix.model.arrays import Array, offsets_of
-from radiofix.model.errors import InputError
+from radiofix.errors import InputError
 from radiofix.model.ids import Radio
-from radiofix.model.plans import Tap
 from radiofix.model.records import from_records, to_datetime
 from radiofix.model.scans import NO_TIME, Scans
-from radiofix.model.schema import Scan
+from radiofix.model.structs import Scan
 from radiofix.radiomap.freshness import STALE_AFTER_S
+from radiofix.schemas.plans import Tap
+from radiofix.util.arrays import Array, offsets_of
 
 # Android gives an app four Wi-Fi scans in two minutes, and repeats the last in between.
 THROTTLED_INTERVAL_S = 20.0

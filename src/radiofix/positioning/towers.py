@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from radiofix.model.arrays import Array, owners_of
 from radiofix.model.fixes import Fixes, Reason, Verdict
 from radiofix.model.frames import MEAN_RADIUS_M, degrees_of, normals
 from radiofix.model.ids import Radio
 from radiofix.model.options import Options
 from radiofix.model.scans import Scans
 from radiofix.radiomap.freshness import MAX_AGE_S, fresh_readings
-from radiofix.radiomap.whereabouts import HALVING_DB
+from radiofix.radiomap.transmitters.whereabouts import HALVING_DB
+from radiofix.util.arrays import Array, owners_of
 
 # Databases give a cell that was seen once a range of 1 km, or none. It may reach much further.
 _UNSTATED_RANGE_M = 5000.0

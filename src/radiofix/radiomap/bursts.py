@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from radiofix.model.arrays import Array, group_means
 from radiofix.model.frames import degrees_of, normals
 from radiofix.model.ids import Radio
 from radiofix.model.scans import SPREAD, Frame, Scans, plain_readings
 from radiofix.radiomap.freshness import MAX_AGE_S, fresh_readings
 from radiofix.radiomap.groups import trace_groups
 from radiofix.radiomap.observations import pool, single_readings
+from radiofix.util.arrays import Array, group_means
 
 _GNSS = ("gnss_lat", "gnss_lon", "gnss_accuracy_m", "gnss_age_s")
 

@@ -10,15 +10,15 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from radiofix.model.arrays import Array, frozen
 from radiofix.model.fixes import Verdict
 from radiofix.model.ids import FAMILY_BITS
 from radiofix.radiomap.derived import derived
-from radiofix.radiomap.field import Field
 from radiofix.radiomap.patterns import with_patterns
 from radiofix.radiomap.site_map import Layer
+from radiofix.radiomap.smoothed_map import SmoothedMap
 from radiofix.radiomap.squares import LEARNT_WIDTH, error_of, learnt_pattern, spots_of
 from radiofix.radiomap.tile import Tile
+from radiofix.util.arrays import Array, frozen
 
 # How a tile treats a transmitter's readings: as `number` of its map, less `offset_db`, unless `verdict` says no.
 KNOWN = np.dtype([("number", "<i4"), ("offset_db", "<f4"), ("weight", "<f4"), ("verdict", "u1")])
@@ -53,13 +53,13 @@ NO_CORRECTIONS = Corrections()
 class View:
     """`known[i]` says what to do with a reading of `keys[i]`. Learnt transmitters are numbered after the survey's."""
 
-    field: Field
+    smoothed: SmoothedMap
     keys: Array
     known: Array
     routers: Array  # by number
 
     def of(self, tile: Tile) -> Tile:
-        return tile if self.field is tile.field else replace(tile, field=self.field)
+        return tile if self.smoothed is tile.smoothed else replace(tile, smoothed=self.smoothed)
 
 
 def rerouted(layer: Layer, corrections: Corrections) -> Layer:
@@ -107,11 +107,11 @@ def reaches(tile: Tile, pattern: Array) -> bool:
     """Whether any of a learnt pattern lies on the tile."""
     spots, extent = spots_of(tile, pattern[pattern["rate"] > 0]), derived(tile, "extent", lambda: _extent(tile))
     inside = [(spots[axis] >= low_m) & (spots[axis] <= high_m) for axis, (low_m, high_m) in extent.items()]
-    return bool((inside[0] & inside[1] & (spots["level"] >= 0)).any())
+    return bool((inside[0] & inside[1] & (spots["floor"] >= 0)).any())
 
 
 def _extent(tile: Tile) -> dict[str, tuple[float, float]]:
-    return {axis: (tile.field.spots[axis].min(), tile.field.spots[axis].max()) for axis in ("x_m", "y_m")}
+    return {axis: (tile.smoothed.spots[axis].min(), tile.smoothed.spots[axis].max()) for axis in ("x_m", "y_m")}
 
 
 def _view(tile: Tile, corrections: Corrections) -> View:
@@ -124,7 +124,7 @@ def _view(tile: Tile, corrections: Corrections) -> View:
     known["number"], known["weight"], known["verdict"] = surveyed.searchsorted(keys), 1, Verdict.USED
     concerned = {*corrections.unlearnt.left_out, *corrections.offsets_db, *corrections.gone}
     if not (learnt or heirs) and concerned.isdisjoint(numbers):
-        return View(tile.field, surveyed, frozen(known), routers_of(tile, corrections.groups))
+        return View(tile.smoothed, surveyed, frozen(known), routers_of(tile, corrections.groups))
 
     listed, here = keys.tolist(), {*learnt, *heirs}
     left_out = {key: verdict for key, verdict in corrections.unlearnt.left_out.items() if key not in here}
@@ -138,11 +138,11 @@ def _view(tile: Tile, corrections: Corrections) -> View:
     known["number"][keys.searchsorted(added)] = len(surveyed) + np.arange(len(added))
     known["weight"][keys.searchsorted(learnt)] = _LEARNT_WEIGHT
     dropped = np.setdiff1d(np.arange(len(surveyed)), known["number"][known["verdict"] == Verdict.USED])
-    width_m, nodes = LEARNT_WIDTH * error_of(tile), tile.field.spots
+    width_m, nodes = LEARNT_WIDTH * error_of(tile), tile.smoothed.spots
     patterns = (
         (number, *learnt_pattern(squares, spots_of(tile, squares), nodes, width_m, False))
         for number, squares in enumerate(map(corrections.patterns.__getitem__, learnt), len(surveyed))
     )
     excused = [numbers[key] for key in gone - left_out.keys()]
-    corrected = with_patterns(tile.field, dropped, excused, patterns, len(surveyed) + len(added))
+    corrected = with_patterns(tile.smoothed, dropped, excused, patterns, len(surveyed) + len(added))
     return View(corrected, frozen(keys), frozen(known), routers_of(tile, corrections.groups, added))

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from radiofix.model.arrays import Array
 from radiofix.model.ids import Radio
-from radiofix.model.jit import kernel
 from radiofix.model.scans import Scans
+from radiofix.util.arrays import Array
+from radiofix.util.jit import kernel
 
 # Counted from the scan's freshest reading, so that a scan that is late as a whole still counts.
 # On walks through a mall, 10 s did better than 4 s and than no limit.

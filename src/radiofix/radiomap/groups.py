@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from radiofix.model.arrays import Array, group_by, group_means, rank_in_group
 from radiofix.model.frames import METRES_PER_DEGREE
 from radiofix.model.scans import Frame, Scans
+from radiofix.util.arrays import Array, group_by, group_means, rank_in_group
 
 # With fewer walks than this, each is cut into stretches.
 _ENOUGH_WALKS = 10

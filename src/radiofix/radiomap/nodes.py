@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from radiofix.model.arrays import Array, group_by, offsets_of, rank_in_group
+from radiofix.util.arrays import Array, group_by, offsets_of, rank_in_group
 
 # Nodes in a block, and blocks in a group: what one pass of a SIMD loop covers.
 LANES = 32
@@ -25,10 +25,10 @@ def lay_nodes(points: Array, squares: Array, mapped: Array, pitch_m: float) -> t
         nodes[axis][len(points) :] += np.tile(steps * pitch_m, mapped.sum())
     squares = np.concatenate([squares, around])
     along = hilbert_index(*(squares - squares.min(axis=0)).T)
-    firsts, numbers = group_by(nodes["level"], along, *squares.T)
+    firsts, numbers = group_by(nodes["floor"], along, *squares.T)
     nodes = nodes[firsts]
 
-    floors = nodes["level"]
+    floors = nodes["floor"]
     starts = offsets_of(-(-np.bincount(floors) // LANES) * LANES)
     slots = starts[floors] + rank_in_group(floors)
     filled = np.zeros(starts[-1], np.int64)

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from radiofix.model.arrays import Array, group_by, offsets_of, owners_of, rank_in_group
 from radiofix.radiomap.nodes import hilbert_index
 from radiofix.radiomap.survey import Survey
+from radiofix.util.arrays import Array, group_by, offsets_of, owners_of, rank_in_group
 
 _USUAL_DIFFERENCE_DB = 5.5  # between a transmitter's levels in neighbouring scans
 _IMAGINED_READINGS = 50  # of the usual difference, which keep a small survey near it
@@ -48,13 +48,13 @@ def _neighbours(survey: Survey) -> tuple[Array, Array]:
     xy_m = np.stack([spots["x_m"], spots["y_m"]]).astype(np.float64)
     xy_m -= xy_m.min(axis=1, keepdims=True)
     squares = (xy_m * (_CURVE_SQUARES / (xy_m.max() + 1))).astype(np.int64)
-    runs = group_by(spots["level"], hilbert_index(*squares), survey.groups)[1]
+    runs = group_by(spots["floor"], hilbert_index(*squares), survey.groups)[1]
     # The k-th scan of each run meets the k-th of the next.
     order, starts = np.argsort(runs, kind="stable"), offsets_of(np.bincount(runs))
     one = np.flatnonzero(runs < runs.max())
     at = starts[runs[one] + 1] + rank_in_group(runs)[one]
     within = at < starts[runs[one] + 2]
     one, other = one[within], order[at[within]]
-    apart = (survey.groups[one] != survey.groups[other]) & (spots["level"][one] == spots["level"][other])
+    apart = (survey.groups[one] != survey.groups[other]) & (spots["floor"][one] == spots["floor"][other])
     step = int(apart.sum()) // _MOST_PAIRS + 1
     return one[apart][::step], other[apart][::step]

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from radiofix.model.arrays import Array, frozen, group_means, keep_values, offsets_of, take_rows
-from radiofix.model.jit import kernel
+from radiofix.util.arrays import Array, frozen, group_means, keep_values, offsets_of, take_rows
+from radiofix.util.jit import kernel
 
 ENTRY = np.dtype(
     [

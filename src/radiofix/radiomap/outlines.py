@@ -7,8 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from radiofix.model.ids import NO_TEXT, text_key
-from radiofix.model.plans import Outline
 from radiofix.model.scans import Scans
+from radiofix.schemas.plans import Outline
 
 
 def outlined(scans: Scans, outlines: Sequence[Outline]) -> Scans:

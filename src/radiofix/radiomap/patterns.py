@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from radiofix.model.arrays import Array, frozen, offsets_of, owners_of, take_rows
-from radiofix.radiomap.field import (
+from radiofix.radiomap.nodes import LANES
+from radiofix.radiomap.smoothed_map import (
     ABSENT,
     BOUND_BYTES,
     MEAN_FLOOR_DB,
@@ -15,11 +15,11 @@ from radiofix.radiomap.field import (
     MISS,
     RARITY_STEP,
     ROW_BYTES,
-    Field,
+    SmoothedMap,
     index_rows,
     with_misses,
 )
-from radiofix.radiomap.nodes import LANES
+from radiofix.util.arrays import Array, frozen, offsets_of, owners_of, take_rows
 
 
 class Patterns(NamedTuple):
@@ -29,51 +29,55 @@ class Patterns(NamedTuple):
     level_dbm: Array
 
 
-def patterns_of(field: Field, transmitters: Array, nodes: Array) -> Patterns:
-    offsets, postings = take_rows(field.postings, transmitters)
-    rows = np.full((len(transmitters), field.block_miss.shape[1] // LANES, LANES), -1, np.int32)
-    rows[owners_of(offsets), field.group[postings]] = field.row.reshape(-1, LANES)[postings]
-    rows = rows.reshape(len(transmitters), field.block_miss.shape[1])[:, nodes // LANES]
+def patterns_of(smoothed: SmoothedMap, transmitters: Array, nodes: Array) -> Patterns:
+    offsets, postings = take_rows(smoothed.postings, transmitters)
+    rows = np.full((len(transmitters), smoothed.block_miss.shape[1] // LANES, LANES), -1, np.int32)
+    rows[owners_of(offsets), smoothed.group[postings]] = smoothed.row.reshape(-1, LANES)[postings]
+    rows = rows.reshape(len(transmitters), smoothed.block_miss.shape[1])[:, nodes // LANES]
     which, at = (rows >= 0).nonzero()
-    mean, rarity, _ = field.rows.reshape(-1, 3, LANES)[rows[which, at], :, nodes[at] % LANES].T
-    patterns = Patterns(np.zeros(rows.shape, np.float32), np.full(rows.shape, field.quiet_dbm, np.float32))
+    mean, rarity, _ = smoothed.rows.reshape(-1, 3, LANES)[rows[which, at], :, nodes[at] % LANES].T
+    patterns = Patterns(np.zeros(rows.shape, np.float32), np.full(rows.shape, smoothed.quiet_dbm, np.float32))
     patterns.rate[which, at] = np.exp(rarity * np.float32(-RARITY_STEP)) * (rarity != ABSENT)
-    patterns.level_dbm[which, at] = mean * np.float32(MEAN_STEP_DB) + np.float32(field.quiet_dbm - MEAN_FLOOR_DB)
+    patterns.level_dbm[which, at] = mean * np.float32(MEAN_STEP_DB) + np.float32(smoothed.quiet_dbm - MEAN_FLOOR_DB)
     return patterns
 
 
 def with_patterns(
-    field: Field, dropped: Array, excused: Sequence[int], added: Iterable[tuple[int, Array, Array]], transmitters: int
-) -> Field:
+    smoothed: SmoothedMap,
+    dropped: Array,
+    excused: Sequence[int],
+    added: Iterable[tuple[int, Array, Array]],
+    transmitters: int,
+) -> SmoothedMap:
     """The map without the `dropped` transmitters, and where the silence of the `excused` costs nothing.
 
     Each of `added` is a number after the survey's and below `transmitters`, with a rate and a level for every node.
     It may leave as it came, so its silence costs nothing either.
     """
-    real = field.prior > 0
-    owners = owners_of(field.postings)
-    old_bounds, old_rows = field.bounds.copy(), field.rows.copy()
+    real = smoothed.prior > 0
+    owners = owners_of(smoothed.postings)
+    old_bounds, old_rows = smoothed.bounds.copy(), smoothed.rows.copy()
     unmissed = np.isin(owners, excused)
-    blameless = field.row.reshape(-1, LANES)[unmissed]
+    blameless = smoothed.row.reshape(-1, LANES)[unmissed]
     old_bounds.reshape(-1, BOUND_BYTES)[unmissed, MISS : MISS + LANES] = 0
     old_rows.reshape(-1, ROW_BYTES)[blameless[blameless >= 0], MISS : MISS + LANES] = 0
 
     parts = [(np.empty(0, np.uint8), np.empty(0, np.int64), np.empty(0, np.int64))]
     for number, rate, level_dbm in added:
-        rows, blocks = _rows(rate * real, level_dbm - field.quiet_dbm)
+        rows, blocks = _rows(rate * real, level_dbm - smoothed.quiet_dbm)
         parts.append((rows, blocks, np.full(len(blocks), number)))
     rows, block, transmitter = (np.concatenate(column) for column in zip(*parts, strict=True))
     postings, group, bounds, row, _ = index_rows(rows, transmitter, block, transmitters, real)
-    row = np.where(row < 0, row, row + len(field.rows) // ROW_BYTES)
+    row = np.where(row < 0, row, row + len(smoothed.rows) // ROW_BYTES)
 
     all_owners = np.concatenate([owners, owners_of(postings)])
     kept = np.flatnonzero(np.concatenate([~np.isin(owners, dropped), np.ones(len(group), bool)]))
     kept = kept[np.argsort(all_owners[kept], kind="stable")]
-    corrected = field._replace(
+    corrected = smoothed._replace(
         postings=offsets_of(np.bincount(all_owners[kept], minlength=transmitters)),
-        group=frozen(np.concatenate([field.group, group])[kept]),
+        group=frozen(np.concatenate([smoothed.group, group])[kept]),
         bounds=frozen(np.concatenate([old_bounds, bounds]).reshape(-1, BOUND_BYTES)[kept].ravel()),
-        row=frozen(np.concatenate([field.row, row]).reshape(-1, LANES)[kept].ravel()),
+        row=frozen(np.concatenate([smoothed.row, row]).reshape(-1, LANES)[kept].ravel()),
         rows=frozen(np.concatenate([old_rows, rows])),
     )
     return with_misses(corrected)

@@ -6,11 +6,11 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from radiofix.model.arrays import Array, frozen, group_by
 from radiofix.model.frames import METRES_PER_DEGREE
 from radiofix.model.ids import NO_TEXT, text_key
-from radiofix.model.plans import Outline
 from radiofix.model.scans import Frame, Scans
+from radiofix.schemas.plans import Outline
+from radiofix.util.arrays import Array, frozen, group_by
 
 # Coordinates are in the site's frame, and labels are keys. The store keeps this layout.
 SURVEY_POINT = np.dtype([("building", "<i8"), ("floor", "<i8"), ("east", "<f8"), ("north", "<f8"), ("place", "<i8")])

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from radiofix.model.arrays import Array, frozen, group_by, group_means, offsets_of, owners_of
 from radiofix.radiomap.observations import Observations, pool
 from radiofix.radiomap.survey import Survey
+from radiofix.util.arrays import Array, frozen, group_by, group_means, offsets_of, owners_of
 
 GRID_M = 1.0  # as in Liang et al.
 
@@ -23,8 +23,8 @@ class Points(NamedTuple):
 def reference_points(survey: Survey, grid_m: float = GRID_M) -> Points:
     """Scans pooled around the crossings of a grid, each point at the centroid of its scans."""
     spots = survey.spots
-    cells = (np.floor(spots[axis] / grid_m + 0.5) * survey.mapped for axis in ("x_m", "y_m"))
-    return pooled_points(survey, group_by(spots["level"], *cells)[1])
+    squares = (np.floor(spots[axis] / grid_m + 0.5) * survey.mapped for axis in ("x_m", "y_m"))
+    return pooled_points(survey, group_by(spots["floor"], *squares)[1])
 
 
 def pooled_points(survey: Survey, members: Array) -> Points:

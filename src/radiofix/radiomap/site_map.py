@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from radiofix.model.arrays import Array, frozen
 from radiofix.model.frames import Georeference
 from radiofix.model.ids import Radio
 from radiofix.model.scans import Frame
 from radiofix.model.towers import NO_TOWERS
 from radiofix.radiomap.place_map import NO_PLACES, PlaceMap
 from radiofix.radiomap.tile import Tile
+from radiofix.util.arrays import Array, frozen
 
 # How often a transmitter was heard in a tile's core.
 TALLY = np.dtype([("key", "<i8"), ("readings", "<i8")])

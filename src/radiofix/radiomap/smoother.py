@@ -11,15 +11,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from radiofix.model.arrays import Array, frozen, group_by, offsets_of, rank_in_group
-from radiofix.model.jit import finite_kernel
-from radiofix.radiomap.field import ROW_BYTES, Field, index_rows, with_misses, write_row
 from radiofix.radiomap.nodes import LANES, lay_nodes
 from radiofix.radiomap.noise import NoiseModel
 from radiofix.radiomap.observations import Observations
 from radiofix.radiomap.points import pooled_points
+from radiofix.radiomap.smoothed_map import ROW_BYTES, SmoothedMap, index_rows, with_misses, write_row
 from radiofix.radiomap.survey import Survey
-from radiofix.radiomap.whereabouts import whereabouts_of
+from radiofix.radiomap.transmitters.whereabouts import whereabouts_of
+from radiofix.util.arrays import Array, frozen, group_by, offsets_of, rank_in_group
+from radiofix.util.jit import finite_kernel
 
 PITCH = 1.2  # between nodes, in kernel widths
 REACH = 8.0
@@ -42,7 +42,7 @@ class _Points(NamedTuple):
     listening: Array  # the share of a whole scan's silence that its scans amount to
 
 
-def smooth(survey: Survey, width_m: float, noise: NoiseModel) -> Field:
+def smooth(survey: Survey, width_m: float, noise: NoiseModel) -> SmoothedMap:
     pitch_m = PITCH * width_m
     spots, mapped = survey.spots, survey.mapped
     # A place with no coordinates is laid out as a short line, so that it can look different from end to end.
@@ -50,7 +50,7 @@ def smooth(survey: Survey, width_m: float, noise: NoiseModel) -> Field:
     squares = np.floor(np.column_stack([spots["x_m"] * stretch, spots["y_m"]]) / pitch_m).astype(np.int64)
     # Scans are pooled only with those whose positions are about as sure.
     vagueness = _vagueness(survey.accuracy_m, width_m)
-    firsts, members = group_by(spots["level"], *squares.T, vagueness)
+    firsts, members = group_by(spots["floor"], *squares.T, vagueness)
     pooled, counts, trust = pooled_points(survey, members), np.bincount(members), 0.5 ** vagueness[firsts]
     points = _Points(
         pooled.spots.copy(),
@@ -66,14 +66,14 @@ def smooth(survey: Survey, width_m: float, noise: NoiseModel) -> Field:
     quiet_dbm = float(np.percentile(entries["rssi_dbm"], _QUIET_PERCENTILE))
     near = _points_near_blocks(nodes, points.spots, REACH * width_m)
     rows, owners, visited = _smooth(nodes, real, points, near, transmitters, width_m, quiet_dbm)
-    on_map = survey.levels["mapped"][nodes["level"]] != 0
+    on_map = survey.floors["mapped"][nodes["floor"]] != 0
     # Every place known only by name is equally likely, however many nodes it has.
-    evenly = _ROOM_NODES / np.bincount(nodes["level"], real)[nodes["level"]]
+    evenly = _ROOM_NODES / np.bincount(nodes["floor"], real)[nodes["floor"]]
     prior = real * np.where(on_map, (visited + 0.001) ** _COUNT_POWER, evenly)
     peaks_dbm = np.full(transmitters, -np.inf, np.float32)
     np.maximum.at(peaks_dbm, entries["transmitter"].copy(), entries["rssi_dbm"].copy())
     whereabouts = whereabouts_of(points.spots, points.heard, points.weights * mapped[firsts], transmitters, width_m)
-    field = Field(
+    smoothed = SmoothedMap(
         frozen(nodes),
         frozen(prior.astype(np.float32)),
         *index_rows(rows, *owners.T, transmitters, real),
@@ -84,7 +84,7 @@ def smooth(survey: Survey, width_m: float, noise: NoiseModel) -> Field:
         quiet_dbm,
         float(width_m),
     )
-    return with_misses(field)
+    return with_misses(smoothed)
 
 
 def _vagueness(accuracy_m: Array, width_m: float) -> Array:
@@ -110,7 +110,7 @@ def _points_near_blocks(nodes: Array, spots: Array, reach_m: float) -> tuple[Arr
     near = [0 for _ in range(0)]  # empty, with a type that Numba can infer
     for block in range(len(offsets) - 1):
         first = nodes[block * LANES]
-        floor, west, east, south, north = first["level"], first["x_m"], first["x_m"], first["y_m"], first["y_m"]
+        floor, west, east, south, north = first["floor"], first["x_m"], first["x_m"], first["y_m"], first["y_m"]
         for node in nodes[block * LANES : (block + 1) * LANES]:
             west, east = min(west, node["x_m"]), max(east, node["x_m"])
             south, north = min(south, node["y_m"]), max(north, node["y_m"])
@@ -119,11 +119,11 @@ def _points_near_blocks(nodes: Array, spots: Array, reach_m: float) -> tuple[Arr
         while at < end:
             middle = (at + end) // 2
             spot = spots[middle]
-            if spot["level"] < floor or (spot["level"] == floor and spot["x_m"] < west - 2 * reach_m):
+            if spot["floor"] < floor or (spot["floor"] == floor and spot["x_m"] < west - 2 * reach_m):
                 at = middle + 1
             else:
                 end = middle
-        while at < len(spots) and spots[at]["level"] == floor and spots[at]["x_m"] < east + 2 * reach_m:
+        while at < len(spots) and spots[at]["floor"] == floor and spots[at]["x_m"] < east + 2 * reach_m:
             x_m, y_m = spots[at]["x_m"], spots[at]["y_m"]
             if max(west - x_m, x_m - east, 0.0) ** 2 + max(south - y_m, y_m - north, 0.0) ** 2 <= reach_m**2:
                 near.append(at)

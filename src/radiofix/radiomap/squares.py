@@ -5,12 +5,12 @@ A square keeps no scan, device, trace or time.
 
 import numpy as np
 
-from radiofix.model.arrays import Array, frozen, group_by
 from radiofix.model.frames import METRES_PER_DEGREE, Plane
-from radiofix.model.jit import finite_kernel
 from radiofix.model.scans import Frame
 from radiofix.radiomap.survey import SPOT
 from radiofix.radiomap.tile import Tile
+from radiofix.util.arrays import Array, frozen, group_by
+from radiofix.util.jit import finite_kernel
 
 # The store keeps this layout byte for byte: changing it needs a migration.
 SQUARE = np.dtype(
@@ -35,13 +35,13 @@ _STIR = np.int64(0x1F3D5B79_A1C3E5F7)
 
 def error_of(tile: Tile) -> float:
     """The mean error of a fix in metres, which is the monitor's unit of length."""
-    return max(tile.tuning.calibration.mean_error_m or 0.0, 2 * tile.field.width_m)
+    return max(tile.tuning.calibration.mean_error_m or 0.0, 2 * tile.smoothed.width_m)
 
 
 def squares_at(tile: Tile, spots: Array) -> Array:
     """Blank squares for SPOTs of a tile."""
     survey = tile.survey
-    floors = survey.levels[spots["level"]]
+    floors = survey.floors[spots["floor"]]
     squares = np.zeros(len(spots), SQUARE)
     squares["building"], squares["floor"] = floors["building"], floors["floor"]
     squares["room"] = np.where(floors["mapped"], 0, survey.places[spots["place"]])
@@ -77,15 +77,15 @@ def spots_of(tile: Tile, squares: Array) -> Array:
     in_room = squares["room"] != 0
     spots["x_m"] = np.nan_to_num(np.where(in_room, squares["east"], x_m))
     spots["y_m"] = np.nan_to_num(np.where(in_room, squares["north"], y_m))
-    rooms = np.zeros(len(survey.levels), np.int64)
-    rooms[survey.spots["level"]] = survey.places[survey.spots["place"]]
-    labels = zip(survey.levels.tolist(), rooms.tolist(), strict=True)
+    rooms = np.zeros(len(survey.floors), np.int64)
+    rooms[survey.spots["floor"]] = survey.places[survey.spots["place"]]
+    labels = zip(survey.floors.tolist(), rooms.tolist(), strict=True)
     numbers = {
         (building, floor, 0 if mapped else room): at for at, ((building, floor, mapped), room) in enumerate(labels)
     }
     firsts, groups = group_by(squares["building"], squares["floor"], squares["room"])
     found = [numbers.get(label, -1) for label in squares[firsts][["building", "floor", "room"]].tolist()]
-    spots["level"] = np.where(in_room | np.isfinite(x_m), np.array(found, np.int32)[groups], -1)
+    spots["floor"] = np.where(in_room | np.isfinite(x_m), np.array(found, np.int32)[groups], -1)
     return spots
 
 
@@ -121,7 +121,7 @@ def learnt_pattern(squares: Array, spots: Array, at: Array, width_m: float, held
     for here in range(len(at)):
         total, heard, levels = 1e-4, 1e-12, 0.0  # far from every square it fades out
         for other in range(len(squares)):
-            if spots[other]["level"] == at[here]["level"] and not (held_out and other == here):
+            if spots[other]["floor"] == at[here]["floor"] and not (held_out and other == here):
                 dx_m, dy_m = spots[other]["x_m"] - at[here]["x_m"], spots[other]["y_m"] - at[here]["y_m"]
                 weight = squares[other]["scans"] / (1 + (dx_m * dx_m + dy_m * dy_m) / (2 * width_m) ** 2) ** 3
                 total += weight

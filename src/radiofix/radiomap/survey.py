@@ -4,19 +4,19 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from radiofix.model.arrays import Array, frozen, group_by, keep_values, rank_in_group
 from radiofix.model.frames import Plane
 from radiofix.model.ids import Radio
 from radiofix.model.scans import Frame, Scans
 from radiofix.radiomap.freshness import fresh_readings
 from radiofix.radiomap.groups import holdout_groups
 from radiofix.radiomap.observations import Observations, single_readings
+from radiofix.util.arrays import Array, frozen, group_by, keep_values, rank_in_group
 
-# Metres from the tile's origin, with indices into `Survey.levels` and `Survey.places`.
+# Metres from the tile's origin, with indices into `Survey.floors` and `Survey.places`.
 # A scan that has only a place has no coordinates: its x_m runs from 0 to 1 through that place's scans.
-SPOT = np.dtype([("x_m", "<f4"), ("y_m", "<f4"), ("level", "<i4"), ("place", "<i4")])
+SPOT = np.dtype([("x_m", "<f4"), ("y_m", "<f4"), ("floor", "<i4"), ("place", "<i4")])
 # A floor of a building, or (`mapped` false) a place known only by name.
-LEVEL = np.dtype([("building", "<i8"), ("floor", "<i8"), ("mapped", "<i8")])
+FLOOR = np.dtype([("building", "<i8"), ("floor", "<i8"), ("mapped", "<i8")])
 
 
 @dataclass(frozen=True, slots=True, eq=False, weakref_slot=True)
@@ -28,7 +28,7 @@ class Survey:
     spots: Array
     groups: Array
     accuracy_m: Array  # of each position that a GNSS fix gave; 0 for the others
-    levels: Array
+    floors: Array
     places: Array  # keys; the first is 0, for no place
     basis: Array  # a WGS 84 tile's `Plane.basis`; a local tile's origin is in the last column
 
@@ -39,7 +39,7 @@ class Survey:
     @property
     def mapped(self) -> Array:
         """Which scans have coordinates."""
-        mask: Array = self.levels["mapped"][self.spots["level"]] != 0
+        mask: Array = self.floors["mapped"][self.spots["floor"]] != 0
         return mask
 
 
@@ -59,18 +59,18 @@ def survey_of(scans: Scans, radio: Radio) -> Survey | None:
     )
     mapped = rows["frame"] != Frame.NONE
     spots = np.zeros(len(scans), SPOT)
-    firsts, spots["level"] = group_by(rows["building"], rows["floor"], np.where(mapped, 0, rows["place"]))
-    levels = np.empty(len(firsts), LEVEL)
-    levels["building"], levels["floor"] = rows["building"][firsts], rows["floor"][firsts]
-    levels["mapped"] = mapped[firsts]
+    firsts, spots["floor"] = group_by(rows["building"], rows["floor"], np.where(mapped, 0, rows["place"]))
+    floors = np.empty(len(firsts), FLOOR)
+    floors["building"], floors["floor"] = rows["building"][firsts], rows["floor"][firsts]
+    floors["mapped"] = mapped[firsts]
     places = np.union1d([0], rows["place"])
     spots["place"] = places.searchsorted(rows["place"])
-    spots["x_m"] = rank_in_group(spots["level"]) / np.bincount(spots["level"])[spots["level"]]
+    spots["x_m"] = rank_in_group(spots["floor"]) / np.bincount(spots["floor"])[spots["floor"]]
     basis, spots["x_m"][mapped], spots["y_m"][mapped] = _flatten(rows[mapped], scans.frame)
     from_gnss = (rows["north"] == rows["gnss_lat"]) & (rows["east"] == rows["gnss_lon"])
     accuracy_m = np.where(from_gnss, np.nan_to_num(rows["gnss_accuracy_m"]), 0).astype(np.float32)
     groups = holdout_groups(scans)
-    return Survey(frozen(keys), observed, frozen(spots), groups, accuracy_m, frozen(levels), frozen(places), basis)
+    return Survey(frozen(keys), observed, frozen(spots), groups, accuracy_m, frozen(floors), frozen(places), basis)
 
 
 def _flatten(rows: Array, frame: Frame) -> tuple[Array, Array, Array]:

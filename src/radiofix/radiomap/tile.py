@@ -5,14 +5,14 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct
 
-from radiofix.model.arrays import Array
-from radiofix.model.digest import source_digest
 from radiofix.model.scans import Frame
-from radiofix.radiomap.field import Field
 from radiofix.radiomap.noise import NoiseModel
 from radiofix.radiomap.observations import Observations
-from radiofix.radiomap.packing import pack, unpack
+from radiofix.radiomap.smoothed_map import SmoothedMap
 from radiofix.radiomap.survey import Survey
+from radiofix.util.arrays import Array
+from radiofix.util.buffers import pack, unpack
+from radiofix.util.digest import source_digest
 
 # Raise this for a release whose maps differ, so that hosts that are not yet upgraded leave its maps alone.
 _GENERATION = 8
@@ -58,15 +58,15 @@ class _Header(Struct):
     quiet_dbm: float
 
 
-_SURVEY_ARRAYS = ("keys", "spots", "groups", "accuracy_m", "levels", "places", "basis")
-_FIELD_ARRAYS = tuple(name for name in Field._fields if name not in ("noise", "quiet_dbm", "width_m"))
+_SURVEY_ARRAYS = ("keys", "spots", "groups", "accuracy_m", "floors", "places", "basis")
+_SMOOTHED_ARRAYS = tuple(name for name in SmoothedMap._fields if name not in ("noise", "quiet_dbm", "width_m"))
 
 
 @dataclasses.dataclass(frozen=True, slots=True, eq=False)
 class Tile:
     frame: Frame
     survey: Survey
-    field: Field
+    smoothed: SmoothedMap
     routers: Array  # for each transmitter, the one that stands for its router
     tuning: Tuning
     texts: dict[int, str]  # of its buildings, floors and places
@@ -77,15 +77,15 @@ class Tile:
     def to_bytes(self) -> bytes:
         arrays = {f"survey.{name}": getattr(self.survey, name) for name in _SURVEY_ARRAYS}
         arrays |= {f"scans.{name}": array for name, array in self.survey.scans._asdict().items()}
-        arrays |= {f"field.{name}": getattr(self.field, name) for name in _FIELD_ARRAYS}
+        arrays |= {f"smoothed.{name}": getattr(self.smoothed, name) for name in _SMOOTHED_ARRAYS}
         arrays["routers"] = self.routers
-        return pack(_Header(self.frame, self.tuning, self.texts, self.field.noise, self.field.quiet_dbm), arrays)
+        return pack(_Header(self.frame, self.tuning, self.texts, self.smoothed.noise, self.smoothed.quiet_dbm), arrays)
 
     @classmethod
     def from_buffer(cls, buffer: Any) -> "Tile":
         header, arrays = unpack(buffer, _Header)
         scans = Observations(*(arrays[f"scans.{name}"] for name in Observations._fields))
         survey = Survey(scans=scans, **{name: arrays[f"survey.{name}"] for name in _SURVEY_ARRAYS})
-        parts = {name: arrays[f"field.{name}"] for name in _FIELD_ARRAYS}
-        field = Field(**parts, noise=header.noise, quiet_dbm=header.quiet_dbm, width_m=header.tuning.width_m)
-        return cls(header.frame, survey, field, arrays["routers"], header.tuning, header.texts)
+        parts = {name: arrays[f"smoothed.{name}"] for name in _SMOOTHED_ARRAYS}
+        smoothed = SmoothedMap(**parts, noise=header.noise, quiet_dbm=header.quiet_dbm, width_m=header.tuning.width_m)
+        return cls(header.frame, survey, smoothed, arrays["routers"], header.tuning, header.texts)

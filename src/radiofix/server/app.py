@@ -16,17 +16,17 @@ from litestar import Litestar, Response
 from litestar.handlers import BaseRouteHandler
 from litestar.types import Receive
 
-from radiofix.model.errors import StoreError
+from radiofix.background import background_jobs
+from radiofix.errors import StoreError
+from radiofix.integrations.adapters import Adapters
+from radiofix.runtime.periodic_jobs import log
+from radiofix.runtime.settings import Settings
+from radiofix.runtime.worker import Worker
 from radiofix.server.calls import Call, admit
 from radiofix.server.errors import respond
 from radiofix.server.routes import HANDLERS
-from radiofix.service.metrics import bucket_of
-from radiofix.service.protocols.adapters import Adapters
-from radiofix.service.serving.keeper import keeping
-from radiofix.service.serving.loops import log
-from radiofix.service.serving.settings import Settings
-from radiofix.service.serving.traffic import QUEUED_BATCHES, Inbox
-from radiofix.service.serving.worker import Worker
+from radiofix.service.monitor.sampler import QUEUED_BATCHES, Inbox
+from radiofix.service.operations.metrics import bucket_of
 
 _JSON = msgspec.json.Encoder()
 _JSON_TYPE = (b"content-type", b"application/json")
@@ -35,16 +35,16 @@ _SAFE_HEADERS = ((b"x-content-type-options", b"nosniff"), (b"cache-control", b"n
 
 
 class App(Litestar):
-    """With no `inbox` to a keeper's process, no process is started: all work is done in threads of this one."""
+    """With no `inbox` to a background process, no process is started: all work is done in threads of this one."""
 
     def __init__(
         self, settings: Settings, inbox: Inbox | None = None, handlers: Sequence[BaseRouteHandler] = HANDLERS
     ) -> None:
         if unguarded := [str(each) for each in handlers if "rules" not in each.opt]:
             raise TypeError(f"declare these with `route`, or give them rules: {unguarded}")
-        self._own_keeper = inbox is None
+        self._own_background = inbox is None
         self._inbox: Inbox = inbox or queue.Queue(QUEUED_BATCHES)
-        self.worker = Worker(settings, self._inbox, apart=not self._own_keeper)
+        self.worker = Worker(settings, self._inbox, apart=not self._own_background)
         self.adapters = Adapters(self.worker)
         self.handlers = handlers
         self._direct = {path: each for each in handlers if each.opt["rules"].direct for path in each.paths}
@@ -60,10 +60,10 @@ class App(Litestar):
 
     @asynccontextmanager
     async def _running(self, _: Litestar) -> AsyncIterator[None]:
-        with keeping(self.worker.settings, self._inbox) if self._own_keeper else nullcontext():
+        with background_jobs(self.worker.settings, self._inbox) if self._own_background else nullcontext():
             async with self.worker.running(), self.adapters.running():
                 _on_stop_signals(self.worker.orders.close)
-                if not self._own_keeper:
+                if not self._own_background:
                     _favour_requests()
                 yield
 
@@ -90,7 +90,7 @@ class App(Litestar):
             await super().__call__(scope, receive, finish)
         # The template, never the path or query: those may hold a name or a key.
         template, taken_s = scope.get("path_template", "unknown"), perf_counter() - started_s
-        method, counts = scope["method"] if scope["method"] in _METHODS else "other", self.worker.journal.counts
+        method, counts = scope["method"] if scope["method"] in _METHODS else "other", self.worker.write_buffer.counts
         counts["requests", method, template, str(status)] += 1
         counts["durations", template, bucket_of(taken_s)] += 1
         counts["seconds", template] += taken_s

@@ -21,13 +21,13 @@ from litestar.handlers import BaseRouteHandler, HTTPRouteHandler
 from litestar.params import PathParameter, QueryParameter
 from litestar.typing import FieldDefinition
 
-from radiofix.model.accounts import Page, Scope
-from radiofix.model.errors import AuthenticationError, ConflictError, ForbiddenError, InputError, TooLargeError
+from radiofix.errors import AuthenticationError, ConflictError, ForbiddenError, InputError, TooLargeError
+from radiofix.integrations.adapters import Adapters
+from radiofix.runtime.thread_pools import only_reading
+from radiofix.runtime.worker import Worker
+from radiofix.schemas.accounts import Page, Scope
 from radiofix.service import Database
 from radiofix.service.access.callers import Caller
-from radiofix.service.protocols.adapters import Adapters
-from radiofix.service.serving.lanes import only_reading
-from radiofix.service.serving.worker import Worker
 from radiofix.service.site_access import require_site
 
 T = TypeVar("T")

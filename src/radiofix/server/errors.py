@@ -10,11 +10,11 @@ import msgspec
 from litestar import Response
 from litestar.exceptions import HTTPException
 
-from radiofix.model import errors
-from radiofix.model.messages import Failure, Problem
+from radiofix import errors
 from radiofix.model.validation import field_of, plain_words
+from radiofix.schemas.messages import Failure, Problem
 from radiofix.server.calls import Connection, header, name_in_query, worker_of
-from radiofix.service.logs import describe_failure
+from radiofix.service.operations.logs import describe_failure
 
 # The first that matches.
 _STATUSES = (
@@ -43,7 +43,7 @@ def problem_of(connection: Connection, error: Exception) -> tuple[int, Problem]:
             status, message = 503, "the server's disk is full, so nothing was stored; try again once it has room"
         elif isinstance(error, errors.StoreError):
             status, message = 503, "the database cannot be used just now; try again"
-        worker_of(connection).journal.error(f"{connection.scope.get('path_template')}: {describe_failure(error)}")
+        worker_of(connection).write_buffer.error(f"{connection.scope.get('path_template')}: {describe_failure(error)}")
     message = message[:1000].encode(errors="replace").decode()
     return status, Problem(_CODES.get(status) or HTTPStatus(status).name.lower(), message, field_of(message))
 

@@ -1,4 +1,4 @@
-"""Starting a server's processes: its workers, and a keeper that is replaced if it dies."""
+"""Starting a server's processes: its workers, and a background process that is replaced if it dies."""
 
 import ipaddress
 import json
@@ -20,15 +20,15 @@ from typing import Any
 import uvicorn
 from uvicorn.supervisors import Multiprocess
 
-from radiofix.model.errors import InputError
+from radiofix.errors import InputError
+from radiofix.runtime.periodic_jobs import log
+from radiofix.runtime.processes import SPAWN, become_background, end_with_parent
+from radiofix.runtime.settings import Settings
 from radiofix.service import Database
 from radiofix.service.access.users import start_setup
-from radiofix.service.logs import describe_failure
-from radiofix.service.serving.loops import log
-from radiofix.service.serving.processes import SPAWN, become_background, end_with_parent
-from radiofix.service.serving.settings import Settings
-from radiofix.service.serving.traffic import QUEUED_BATCHES
-from radiofix.service.tile_files import temporary_folder
+from radiofix.service.maps.tile_files import temporary_folder
+from radiofix.service.monitor.sampler import QUEUED_BATCHES
+from radiofix.service.operations.logs import describe_failure
 
 SHUTDOWN_S = 20
 _BACKLOG = 2048
@@ -80,7 +80,7 @@ def serve(settings: Settings, listening: Listening, announce: Callable[[str, str
         announce(url, token and f"{url}/setup#{token}")
         inbox = SPAWN.Queue(QUEUED_BATCHES)
         config = configure(partial(_worker, settings, inbox), listening, log_config=_LOGGING)
-        with _keeper(settings, inbox):
+        with _background_process(settings, inbox):
             if listening.workers > 1:
                 Multiprocess(config, [listener]).run()
             else:
@@ -145,18 +145,18 @@ def _worker(settings: Settings, inbox: Any) -> Any:
 
 
 @contextmanager
-def _keeper(settings: Settings, inbox: Any) -> Iterator[None]:
+def _background_process(settings: Settings, inbox: Any) -> Iterator[None]:
     stopping = threading.Event()
 
     def supervise() -> None:
         while not stopping.is_set():
             stop, tell = SPAWN.Pipe(duplex=False)
-            process = SPAWN.Process(target=_keep, args=(settings, inbox, stop), name="keeper")
+            process = SPAWN.Process(target=_run_background_jobs, args=(settings, inbox, stop), name="background")
             process.start()
             while not stopping.wait(1.0) and process.is_alive():
                 pass
             if not stopping.is_set():
-                log.error("the keeper ended with status %s; starting another", process.exitcode)
+                log.error("the background process ended with status %s; starting another", process.exitcode)
             tell.close()
             process.join(SHUTDOWN_S / 2)
             process.kill()
@@ -169,10 +169,10 @@ def _keeper(settings: Settings, inbox: Any) -> Iterator[None]:
         thread.join()
 
 
-def _keep(settings: Settings, inbox: Any, stop: Connection) -> None:
+def _run_background_jobs(settings: Settings, inbox: Any, stop: Connection) -> None:
     become_background()
     logging.config.dictConfig(_LOGGING)
-    from radiofix.service.serving.keeper import keeping
+    from radiofix.background import background_jobs
 
-    with keeping(settings, inbox):
+    with background_jobs(settings, inbox):
         stop.poll(None)

@@ -5,17 +5,17 @@ from collections.abc import Sequence
 
 import msgspec
 
-from radiofix.model.accounts import NewAsset, Page, Reader
-from radiofix.model.edits import require_unchanged
-from radiofix.model.errors import ConflictError, InputError, NotFoundError
+from radiofix.errors import ConflictError, InputError, NotFoundError
 from radiofix.model.ids import IDENTIFY, Radio
-from radiofix.model.messages import Asset
+from radiofix.schemas.accounts import NewAsset, Page, Reader
+from radiofix.schemas.edits import require_unchanged
+from radiofix.schemas.messages import Asset
 from radiofix.service import Database
 from radiofix.service.access.callers import Caller, changing_access
 from radiofix.service.access.users import get_user
 from radiofix.service.devices import latest_of
 from radiofix.service.events import ask_to_refresh
-from radiofix.service.logs import audit
+from radiofix.service.operations.logs import audit
 from radiofix.store import Connection, Row, accounts, devices
 
 MAX_ENROLLED_AT_ONCE = 100_000

@@ -6,12 +6,12 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta
 
-from radiofix.model.accounts import Label
-from radiofix.model.errors import InputError
-from radiofix.model.schema import Record
+from radiofix.errors import InputError
+from radiofix.model.structs import Record
+from radiofix.schemas.accounts import Label
 from radiofix.service import Database
 from radiofix.service.access.callers import Caller
-from radiofix.service.logs import audit
+from radiofix.service.operations.logs import audit
 from radiofix.store import accounts
 
 # The origin goes into the content security policy, so it may hold nothing but a host and a port.

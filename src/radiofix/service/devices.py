@@ -4,20 +4,21 @@ from collections.abc import Mapping, Sequence
 
 import msgspec
 
-from radiofix.model.accounts import Page
-from radiofix.model.edits import Was, require_confirmed, require_unchanged
-from radiofix.model.errors import ForbiddenError, NotFoundError
-from radiofix.model.messages import Device, Sighting
+from radiofix.errors import ForbiddenError, NotFoundError
 from radiofix.model.records import moment
 from radiofix.model.scans import DAY_US
-from radiofix.model.schema import Scan
+from radiofix.model.structs import Scan
+from radiofix.schemas.accounts import Page
+from radiofix.schemas.edits import Was, require_confirmed, require_unchanged
+from radiofix.schemas.messages import Device, Sighting
 from radiofix.service import Database
 from radiofix.service.access.callers import Caller, changing_access, scopes_of
 from radiofix.service.access.users import erase_positions, get_user
 from radiofix.service.events import ask_to_refresh
-from radiofix.service.serving.journal import LATEST_LIFETIME_S
 from radiofix.store import Connection, Row, accounts, clock, devices
 
+# Without history, a person's latest fix is all that is kept, and only this long.
+LATEST_LIFETIME_S = 600
 _EXPORTED_AT_ONCE = 10_000
 
 

@@ -5,11 +5,12 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from radiofix.model.accounts import Scope
-from radiofix.model.messages import Event
 from radiofix.model.records import moment
+from radiofix.schemas.accounts import Scope
+from radiofix.schemas.messages import Event
 from radiofix.service.access.callers import EVENTS, Caller, caller_of
-from radiofix.store import Connection, Row, accounts, clock, devices, events, logs, versions, webhooks
+from radiofix.store import Connection, Row, accounts, clock, devices, events, versions, webhooks
+from radiofix.store.operations import logs
 from radiofix.store.sites import Site
 
 EVENT_LIFETIME_US = 20 * 10**6

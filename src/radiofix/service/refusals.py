@@ -5,9 +5,9 @@ from datetime import datetime
 
 import msgspec
 
-from radiofix.model.reasons import REASONS
+from radiofix.model.fixes import REASONS
 from radiofix.model.records import moment
-from radiofix.model.schema import Scan
+from radiofix.model.structs import Scan
 from radiofix.service import Database
 from radiofix.service.access.callers import Caller
 from radiofix.store import Connection, clock, devices

@@ -9,14 +9,14 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta
 
-from radiofix.formats.writer import write_scans
-from radiofix.model.errors import ForbiddenError
-from radiofix.model.schema import Record
+from radiofix.errors import ForbiddenError
+from radiofix.formats.export.writer import write_scans
+from radiofix.model.structs import Record
 from radiofix.service import Database
 from radiofix.service import sites as service
 from radiofix.service.access.callers import Caller, changing_access
-from radiofix.service.logs import audit
-from radiofix.service.surveying import survey_batches, undo_import
+from radiofix.service.operations.logs import audit
+from radiofix.service.surveys.imports import survey_batches, undo_import
 from radiofix.store import Connection, sites
 from radiofix.store.database import OpenTransaction
 

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import msgspec
 import numpy as np
 
+from radiofix.errors import ConflictError, FrameError, InputError
 from radiofix.evaluation.calibration import Adjustment
 from radiofix.evaluation.evidence import Basis
-from radiofix.model.errors import ConflictError, FrameError, InputError
 from radiofix.model.floors import floor_order
 from radiofix.model.frames import ControlPoint, Georeference
 from radiofix.model.ids import Radio
@@ -15,9 +15,10 @@ from radiofix.model.scans import Frame
 from radiofix.radiomap.outlines import outlined
 from radiofix.service import Database
 from radiofix.service.events import ask_to_refresh
-from radiofix.service.rebuilding import rebuild
-from radiofix.store import maps, plans, sites, surveys, test_walks
+from radiofix.service.maps.rebuilds import rebuild
+from radiofix.store import maps, plans, sites
 from radiofix.store.database import Transactions
+from radiofix.store.survey import surveys, test_walks
 
 MAX_NAME_LENGTH = 100
 

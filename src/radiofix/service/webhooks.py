@@ -13,12 +13,12 @@ import httpx
 import msgspec
 from msgspec import Meta
 
-from radiofix.model.accounts import Page
-from radiofix.model.errors import ConflictError, InputError, NotFoundError
-from radiofix.model.schema import Record
+from radiofix.errors import ConflictError, InputError, NotFoundError
+from radiofix.model.structs import Record
+from radiofix.schemas.accounts import Page
 from radiofix.service import Database
 from radiofix.service.access.callers import Caller, changing_access
-from radiofix.service.logs import audit
+from radiofix.service.operations.logs import audit
 from radiofix.store import Connection, Row, webhooks
 
 MAX_WEBHOOKS_A_USER = 20

@@ -9,9 +9,9 @@ from contextlib import closing, suppress
 
 from radiofix.station.errors import OfflineError, RefusedError, StationError, say
 from radiofix.station.outbox import Outbox
+from radiofix.station.radios import Attempt, Scanner, timestamp
 from radiofix.station.remote import Remote
 from radiofix.station.scanners.common import Json
-from radiofix.station.scanning import Attempt, Scanner, timestamp
 from radiofix.station.settings import Settings
 
 _WAIT_S = 20  # shorter than proxies let a request be idle

@@ -21,9 +21,9 @@ from radiofix.station import agent
 from radiofix.station.errors import OfflineError, StationError, printable, say
 from radiofix.station.gnss import source_of
 from radiofix.station.outbox import Outbox
+from radiofix.station.radios import Attempt, Scanner
 from radiofix.station.remote import Remote, server_url
 from radiofix.station.scanners.common import Json
-from radiofix.station.scanning import Attempt, Scanner
 from radiofix.station.settings import Settings, home, private_file, save
 
 _PATIENCE_S = 120  # Android's throttle allows four scans in this time

@@ -7,7 +7,7 @@ import msgspec
 import sqlalchemy as sa
 from sqlalchemy import Connection
 
-from radiofix.model.protocols import MqttConsent
+from radiofix.schemas.protocols import MqttConsent
 from radiofix.store import Row, clock, rows
 from radiofix.store.database import chunks, insert_new
 from radiofix.store.tables.accounts import keys, notices, preferences, revocations, setup_tokens, users

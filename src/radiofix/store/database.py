@@ -12,7 +12,7 @@ import platformdirs
 import sqlalchemy as sa
 from sqlalchemy import Connection
 
-from radiofix.model.errors import DiskFullError, StoreError
+from radiofix.errors import DiskFullError, StoreError
 from radiofix.store import tables
 
 T = TypeVar("T")

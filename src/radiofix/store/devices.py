@@ -14,7 +14,7 @@ from sqlalchemy import Connection, Table
 
 from radiofix.model.ids import text_key
 from radiofix.model.scans import DAY_US
-from radiofix.model.schema import Fix
+from radiofix.model.structs import Fix
 from radiofix.store import Row, clock, rows
 from radiofix.store.tables.accounts import users
 from radiofix.store.tables.devices import deliveries, devices, latest_fixes, readers, refusals, track_points, webhooks

@@ -11,16 +11,17 @@ from sqlalchemy import Connection
 
 from radiofix.evaluation.calibration import Adjustment
 from radiofix.evaluation.evidence import ORIGIN, History
-from radiofix.model.arrays import Array
 from radiofix.model.ids import Radio
 from radiofix.radiomap.place_map import SURVEY_POINT
 from radiofix.radiomap.site_map import TALLY, Layer
 from radiofix.radiomap.tile import Tile, Tuning
-from radiofix.store import rows, surveys
+from radiofix.store import rows
 from radiofix.store.database import chunks, insert_new
-from radiofix.store.replacements import HELD_BACK
+from radiofix.store.survey import surveys
+from radiofix.store.survey.replacements import HELD_BACK
 from radiofix.store.tables.maps import calibrations, map_tiles, tiles, tunings, validations
 from radiofix.store.tables.surveys import holdings, imports, scans, superseded
+from radiofix.util.arrays import Array
 
 
 class TileReplacedError(Exception):
@@ -37,7 +38,7 @@ class TileEntry(NamedTuple):
     signature: str
     radio: Radio
     tally: Array
-    core: Array  # its cells
+    core: Array  # its cubes
     points: Array  # of the survey, where the site has places
 
 
@@ -58,7 +59,7 @@ def signatures(connection: Connection, site_id: int) -> set[str]:
 
 def add_tile(connection: Connection, site_id: int, version: int, entry: TileEntry, data: bytes) -> None:
     row = {"site_id": site_id, "signature": entry.signature, "radio": entry.radio.label, "survey_version": version}
-    # The core's cells follow the tally, as keys with no readings.
+    # The core's cubes follow the tally, as keys with no readings.
     core = np.zeros(len(entry.core), TALLY)
     core["key"] = entry.core
     row |= {"tally": entry.tally.tobytes() + core.tobytes(), "points": entry.points.tobytes(), "data": data}
@@ -146,13 +147,13 @@ def save_calibration(connection: Connection, site_id: int, stored: Calibration) 
     rows.put(connection, calibrations, [{"site_id": site_id, "inputs": stored.inputs, "adjustments": adjustments}])
 
 
-def survey_history(connection: Connection, site_id: int, cells: Sequence[int]) -> History:
-    """The scans that the map holds in these cells."""
+def survey_history(connection: Connection, site_id: int, cubes: Sequence[int]) -> History:
+    """The scans that the map holds in these cubes."""
     query = sa.select(scans.c.id, sa.func.min(holdings.c.import_id)).join(holdings).group_by(scans.c.id)
     query = query.where(scans.c.site_id == site_id, scans.c.scanned != 0)
     firsts = {
         scan_id: import_id
-        for part in chunks(cells)
+        for part in chunks(cubes)
         for scan_id, import_id in connection.execute(query.where(scans.c.cell.in_(part)))
     }
     replaces = sa.exists().where(superseded.c.import_id == imports.c.id, ~HELD_BACK)
@@ -160,4 +161,4 @@ def survey_history(connection: Connection, site_id: int, cells: Sequence[int]) -
     found = connection.execute(listed.where(imports.c.site_id == site_id).order_by(imports.c.id))
     origins = np.array([tuple(row) for row in found], ORIGIN)
     numbers = origins["number"].searchsorted([firsts[scan_id] for scan_id in sorted(firsts)])
-    return History(surveys.in_cells(connection, site_id, cells, max(firsts, default=0)), origins[numbers])
+    return History(surveys.in_cubes(connection, site_id, cubes, max(firsts, default=0)), origins[numbers])

@@ -8,7 +8,7 @@ import msgspec
 import sqlalchemy as sa
 from sqlalchemy import Connection
 
-from radiofix.model.plans import Outline, Plan, PlanSettings
+from radiofix.schemas.plans import Outline, Plan, PlanSettings
 from radiofix.store import rows, sites
 from radiofix.store.tables.fieldwork import places, plans
 

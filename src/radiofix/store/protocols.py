@@ -7,9 +7,9 @@ from typing import NamedTuple
 import sqlalchemy as sa
 from sqlalchemy import Connection
 
-from radiofix.model.protocols import SUBMISSION_DAYS_KEPT, Family
 from radiofix.model.records import moment
 from radiofix.model.scans import DAY_US
+from radiofix.schemas.protocols import SUBMISSION_DAYS_KEPT, Family
 from radiofix.store import rows
 from radiofix.store.tables.accounts import keys
 from radiofix.store.tables.protocols import families, latest_fingerprints, submission_counts, tag_reports

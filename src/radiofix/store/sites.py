@@ -7,7 +7,7 @@ import msgspec
 import sqlalchemy as sa
 from sqlalchemy import Connection
 
-from radiofix.model.errors import NotFoundError
+from radiofix.errors import NotFoundError
 from radiofix.model.frames import ControlPoint
 from radiofix.model.scans import Frame
 from radiofix.radiomap.tile import MAP_FORMAT

@@ -7,7 +7,7 @@ import msgspec
 import sqlalchemy as sa
 from sqlalchemy import Connection
 
-from radiofix.model.schema import Scan
+from radiofix.model.structs import Scan
 from radiofix.store import rows
 from radiofix.store.tables.stations import measured_scans, measurements, pairings, stations, tapped_measurements
 

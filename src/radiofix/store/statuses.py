@@ -8,11 +8,11 @@ import numpy as np
 import sqlalchemy as sa
 from sqlalchemy import Connection
 
-from radiofix.model.accounts import Page
-from radiofix.model.transmitters import Change
 from radiofix.monitor.health import SiteHealth
 from radiofix.monitor.status import Status
 from radiofix.radiomap.squares import SQUARE
+from radiofix.schemas.accounts import Page
+from radiofix.schemas.transmitters import Change
 from radiofix.store import rows, sites
 from radiofix.store.database import chunks
 from radiofix.store.tables.monitor import site_health, statuses, transmitter_changes

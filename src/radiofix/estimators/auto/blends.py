@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from radiofix.model.arrays import Array
-from radiofix.model.jit import finite_kernel
-from radiofix.radiomap.field import Field
 from radiofix.radiomap.observations import Observations
-from radiofix.radiomap.whereabouts import HALVING_DB
+from radiofix.radiomap.smoothed_map import SmoothedMap
+from radiofix.radiomap.transmitters.whereabouts import HALVING_DB
+from radiofix.util.arrays import Array
+from radiofix.util.jit import finite_kernel
 
 NEIGHBOURS = 11
 SILENCE_DB = 8.0  # below the quiet level: where an unheard transmitter is taken to be
@@ -23,7 +23,7 @@ def _power(level_dbm: float, silence_dbm: float) -> float:
 
 @finite_kernel
 def toward_neighbours(
-    field: Field, scans: Observations, spots: Array, heard: Array, wrong: Array, nodes: Array, share: float,
+    smoothed: SmoothedMap, scans: Observations, spots: Array, heard: Array, wrong: Array, nodes: Array, share: float,
     powers: Array, out: Array,
 ) -> None:  # fmt: skip
     """Move `out[0]` toward the most similar survey scans at the likely `nodes`, weighted by 1 / d².
@@ -31,16 +31,16 @@ def toward_neighbours(
     A smoothed map forgets which readings came together, and single scans do not. The distance is Sørensen's,
     d = 1 − 2 Σ min(a, b) / Σ (a + b), on cubed levels. `powers` is zeros, one for each transmitter.
     """
-    answer, silence_dbm, own = out[0], np.float32(field.quiet_dbm - SILENCE_DB), np.float32(0)
+    answer, silence_dbm, own = out[0], np.float32(smoothed.quiet_dbm - SILENCE_DB), np.float32(0)
     for at, entry in enumerate(heard):
-        if entry["transmitter"] < len(field.peaks_dbm) and not wrong[at]:
+        if entry["transmitter"] < len(smoothed.peaks_dbm) and not wrong[at]:
             powers[entry["transmitter"]] = entry["share"] * _power(entry["rssi_dbm"] - answer["offset_db"], silence_dbm)
             own += powers[entry["transmitter"]]
     distances, nearest = np.ones(NEIGHBOURS), np.zeros(NEIGHBOURS, np.int64)
-    offsets, entries, postings = scans.offsets, scans.entries, field.postings
+    offsets, entries, postings = scans.offsets, scans.entries, smoothed.postings
     for node in nodes:
-        for example in range(field.example_offsets[node], field.example_offsets[node + 1]):
-            scan, common, total = field.examples[example], np.float32(0), own
+        for example in range(smoothed.example_offsets[node], smoothed.example_offsets[node + 1]):
+            scan, common, total = smoothed.examples[example], np.float32(0), own
             for at in range(np.uint64(offsets[scan]), np.uint64(offsets[scan + 1])):
                 transmitter, power = np.uint32(entries[at]["transmitter"]), _power(entries[at]["rssi_dbm"], silence_dbm)
                 # What the monitor has taken off the map is no longer part of the survey's scans.

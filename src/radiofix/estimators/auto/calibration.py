@@ -17,10 +17,10 @@ from typing import Any
 import numpy as np
 
 from radiofix.estimators.validation import MIN_QUERIES, Fold, errors_m, spacing_m
-from radiofix.model.arrays import Array
-from radiofix.model.jit import kernel
 from radiofix.radiomap.survey import Survey
 from radiofix.radiomap.tile import Calibration
+from radiofix.util.arrays import Array
+from radiofix.util.jit import kernel
 
 _MEDIAN_ERRORS = 2.0
 _PER_MISFIT = 2.5
@@ -43,13 +43,13 @@ _OWN_NOVELTY = 0.1
 def calibrate(survey: Survey, folds: Sequence[Fold], estimates: Array) -> Calibration:
     """From the estimates for the folds' queries."""
     truth = np.concatenate([fold.truth for fold in folds])
-    answered, mapped = estimates["transmitters"] > 0, survey.levels["mapped"] != 0
+    answered, mapped = estimates["transmitters"] > 0, survey.floors["mapped"] != 0
     usual = _usual(survey, estimates, 0.0)._replace(held_out=int(answered.sum()))
     sure = answered & (estimates["floor_probability"] > _SURE)
     usual = usual._replace(
-        lapse=_lapse(survey, int(sure.sum()), int((estimates["floor"] != truth["level"])[sure].sum()))
+        lapse=_lapse(survey, int(sure.sum()), int((estimates["floor"] != truth["floor"])[sure].sum()))
     )
-    located = answered & mapped[truth["level"]] & mapped[estimates["floor"]]
+    located = answered & mapped[truth["floor"]] & mapped[estimates["floor"]]
     if located.sum() < MIN_QUERIES:
         return usual
     estimates = estimates[located]
@@ -77,7 +77,7 @@ def _usual(survey: Survey, estimates: Array, flattery: float) -> Calibration:
 
 def _lapse(survey: Survey, sure: int, wrong: int) -> float:
     """How often a floor or room that seems certain is wrong, as where the survey has left a gap."""
-    return (wrong + 1) / (sure + 1 / _USUAL_LAPSE) if len(survey.levels) > 1 else 0.0
+    return (wrong + 1) / (sure + 1 / _USUAL_LAPSE) if len(survey.floors) > 1 else 0.0
 
 
 @kernel

@@ -15,7 +15,7 @@ class Auto:
     def estimate(self, tile: Tile, radio: Radio, queries: Observations, options: Options, neighbours: int) -> Answers:
         tuning = tile.tuning
         settings = Settings(tuning.temperature, tuning.neighbours, tuning.transmitters, REDUCTIONS[options.reduction])
-        answers = search(tile.field, tile.survey, queries, settings, neighbours)
+        answers = search(tile.smoothed, tile.survey, queries, settings, neighbours)
         apply_calibration(answers.estimates, tuning.calibration)
         return answers
 

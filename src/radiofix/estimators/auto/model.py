@@ -6,9 +6,9 @@ level m. Likelihoods are logarithms, relative to that of a scan in which every r
 
 import numpy as np
 
-from radiofix.model.arrays import Array
-from radiofix.radiomap.field import LIMIT_STEP_DB, MAX_RATE, MOST_MARGIN_DB
 from radiofix.radiomap.noise import NoiseModel
+from radiofix.radiomap.smoothed_map import LIMIT_STEP_DB, MAX_RATE, MOST_MARGIN_DB
+from radiofix.util.arrays import Array
 
 OFFSETS_DB = LIMIT_STEP_DB * np.arange(-4, 5)
 LOUDNESS_DB = (-20.0, 40.0)  # a reading's level against the mean of its scan is kept within these

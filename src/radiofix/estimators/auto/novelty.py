@@ -11,9 +11,9 @@ wrong reading that is no record would fit elsewhere on the map: its transmitter 
 import math
 
 from radiofix.estimators.auto.scores import Scan, gain_of
-from radiofix.model.arrays import Array
-from radiofix.model.jit import finite_kernel
-from radiofix.radiomap.field import MEAN_STEP_DB, RARITY_STEP, Field, expected_at
+from radiofix.radiomap.smoothed_map import MEAN_STEP_DB, RARITY_STEP, SmoothedMap, expected_at
+from radiofix.util.arrays import Array
+from radiofix.util.jit import finite_kernel
 
 _PER_RECORD, _PER_FADED, _PER_MOVED = 0.8, 1.0, -0.5
 _FOCUS_DB = 14.0  # a reading this far below the loudest has 1/e of its say
@@ -27,7 +27,9 @@ def _clear(excess_db: float) -> float:
 
 
 @finite_kernel
-def examine(field: Field, heard: Array, scan: Scan, terms: Array, offset_db: float, out: Array, wrong: Array) -> None:
+def examine(
+    smoothed: SmoothedMap, heard: Array, scan: Scan, terms: Array, offset_db: float, out: Array, wrong: Array
+) -> None:
     """Write `transmitters`, `misfit` and `novelty` to `out[0]`, which has its node, and mark the `wrong` readings."""
     answer, loudest_dbm = out[0], -1e9
     for entry in heard:
@@ -38,16 +40,16 @@ def examine(field: Field, heard: Array, scan: Scan, terms: Array, offset_db: flo
             continue
         answer["transmitters"] += 1
         transmitter, level_dbm, surprise = entry["transmitter"], entry["rssi_dbm"] - offset_db, terms[at]["surprise"]
-        rarity, mean_dbm = expected_at(field, transmitter, answer["node"])
+        rarity, mean_dbm = expected_at(smoothed, transmitter, answer["node"])
         residual = (level_dbm - mean_dbm) / MEAN_STEP_DB
         gain = gain_of(scan, surprise, rarity / RARITY_STEP, residual)
         # A more sensitive device hears what the survey could not, and that is held against nobody.
-        if level_dbm < field.quiet_dbm and mean_dbm < field.quiet_dbm + _CLEAR_DB:
+        if level_dbm < smoothed.quiet_dbm and mean_dbm < smoothed.quiet_dbm + _CLEAR_DB:
             perfect += terms[at]["weight"] * gain
             continue
         perfect += terms[at]["weight"] * surprise
         wrong[at] = gain_of(scan, surprise, 0.0, residual) < 0.01
-        peak_dbm = field.peaks_dbm[transmitter] if transmitter < len(field.peaks_dbm) else 0.0
+        peak_dbm = smoothed.peaks_dbm[transmitter] if transmitter < len(smoothed.peaks_dbm) else 0.0
         say = entry["share"] * math.exp((entry["rssi_dbm"] - loudest_dbm) / _FOCUS_DB)
         sign = _PER_RECORD * _clear(level_dbm - peak_dbm + _NEAR_PEAK_DB) + _PER_FADED * _clear(mean_dbm - level_dbm)
         sign += _PER_MOVED * (gain < surprise / 4 and level_dbm < peak_dbm)

@@ -7,12 +7,12 @@ import numpy as np
 from radiofix.estimators.auto.calibration import calibrate, uncalibrated
 from radiofix.estimators.auto.search import Settings, search
 from radiofix.estimators.validation import Fold, losses, make_folds, on_map, spacing_m
-from radiofix.model.arrays import Array
-from radiofix.radiomap.field import Field
 from radiofix.radiomap.noise import NoiseModel
+from radiofix.radiomap.smoothed_map import SmoothedMap
 from radiofix.radiomap.smoother import smooth
 from radiofix.radiomap.survey import Survey
 from radiofix.radiomap.tile import Tuning
+from radiofix.util.arrays import Array
 
 _READINGS = 60_000  # in the held-out scans, within the limits below
 _QUERIES = (400, 2000)
@@ -30,11 +30,11 @@ def tune(survey: Survey, noise: NoiseModel) -> Tuning:
     queries = int(np.clip(_READINGS * survey.scans.rows // len(survey.scans.entries), *_QUERIES))
     folds, gap_m = make_folds(survey, queries), spacing_m(survey)
     if not folds:
-        field = smooth(survey, _UNVALIDATED_WIDTH * gap_m, noise)
+        smoothed = smooth(survey, _UNVALIDATED_WIDTH * gap_m, noise)
         own = survey.scans.take(np.arange(0, survey.scans.rows, survey.scans.rows // queries + 1))
-        return Tuning(field.width_m, 1.0, uncalibrated(survey, search(field, survey, own, Settings()).estimates))
+        return Tuning(smoothed.width_m, 1.0, uncalibrated(survey, search(smoothed, survey, own, Settings()).estimates))
 
-    def fields_at(width_m: float) -> list[Field]:
+    def fields_at(width_m: float) -> list[SmoothedMap]:
         return [smooth(fold.training, width_m, noise) for fold in folds]
 
     def loss(estimates: Array) -> float:
@@ -58,12 +58,16 @@ def tune(survey: Survey, noise: NoiseModel) -> Tuning:
     return Tuning(float(width_m), settings.temperature, calibration, settings.neighbours, settings.transmitters)
 
 
-def held_out(folds: Sequence[Fold], fields: Sequence[Field], settings: Settings) -> Array:
+def held_out(folds: Sequence[Fold], fields: Sequence[SmoothedMap], settings: Settings) -> Array:
     pairs = zip(folds, fields, strict=True)
-    return np.concatenate([search(field, fold.training, fold.queries, settings).estimates for fold, field in pairs])
+    return np.concatenate(
+        [search(smoothed, fold.training, fold.queries, settings).estimates for fold, smoothed in pairs]
+    )
 
 
-def _blends(folds: Sequence[Fold], fields: Sequence[Field], settings: Settings, plain: Array) -> dict[Settings, Array]:
+def _blends(
+    folds: Sequence[Fold], fields: Sequence[SmoothedMap], settings: Settings, plain: Array
+) -> dict[Settings, Array]:
     """The held-out estimates with each share of each blend."""
     blends = {}
     for name in ("neighbours", "transmitters"):

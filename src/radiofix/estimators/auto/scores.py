@@ -9,9 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from radiofix.estimators.auto.model import DEAFNESS, LOUDNESS_DB, OFFSETS_DB
-from radiofix.model.arrays import Array
-from radiofix.model.jit import finite_kernel
-from radiofix.radiomap.field import (
+from radiofix.radiomap.nodes import LANES
+from radiofix.radiomap.smoothed_map import (
     ABSENT,
     BOUND_BYTES,
     HIGHEST,
@@ -25,12 +24,13 @@ from radiofix.radiomap.field import (
     RARITY,
     RARITY_STEP,
     ROW_BYTES,
-    Field,
+    SmoothedMap,
     limit_steps,
     miss_cost,
 )
-from radiofix.radiomap.nodes import LANES
 from radiofix.radiomap.smoother import PARTIAL_SILENCE
+from radiofix.util.arrays import Array
+from radiofix.util.jit import finite_kernel
 
 _F: Any = np.float32
 _U: Any = np.uint64
@@ -65,19 +65,19 @@ class Work(NamedTuple):
 
 
 @finite_kernel
-def work_for(field: Field, readings: int) -> Work:
-    blocks = field.block_miss.shape[1]
+def work_for(smoothed: SmoothedMap, readings: int) -> Work:
+    blocks = smoothed.block_miss.shape[1]
     posting_of = np.empty((blocks // LANES, readings), np.int32)
     return Work(np.empty(readings, TERM), posting_of, np.empty((OFFSETS, 2 * blocks), _F), np.empty(2 * LANES, _F))
 
 
 @finite_kernel
-def prepare(field: Field, heard: Array, partial: bool, terms: Array) -> Scan:
-    noise, count, total_dbm, weakest_dbm = field.noise, 0.0, 0.0, 1e9
+def prepare(smoothed: SmoothedMap, heard: Array, partial: bool, terms: Array) -> Scan:
+    noise, count, total_dbm, weakest_dbm = smoothed.noise, 0.0, 0.0, 1e9
     for entry in heard:
         count, total_dbm = count + entry["share"], total_dbm + entry["share"] * entry["rssi_dbm"]
         weakest_dbm = min(weakest_dbm, entry["rssi_dbm"])
-    zero_dbm = field.quiet_dbm - MEAN_FLOOR_DB
+    zero_dbm = smoothed.quiet_dbm - MEAN_FLOOR_DB
     for at, entry in enumerate(heard):
         loudness_db = min(max(entry["rssi_dbm"] - total_dbm / max(count, 1e-9), _LEAST_LOUDNESS_DB), _MOST_LOUDNESS_DB)
         term = terms[at]
@@ -116,22 +116,24 @@ def _shifted(scan: Scan, offset: int) -> tuple[float, int]:
 
 
 @finite_kernel
-def bound_blocks(field: Field, heard: Array, scan: Scan, work: Work) -> None:
+def bound_blocks(smoothed: SmoothedMap, heard: Array, scan: Scan, work: Work) -> None:
     """Walk the posting lists, and fill in `work.posting_of` and `work.block_sums`."""
-    terms, posting_of, sums, bounds = work.terms, work.posting_of, work.block_sums, field.bounds
+    terms, posting_of, sums, bounds = work.terms, work.posting_of, work.block_sums, smoothed.bounds
     blocks, lanes = _U(sums.shape[1] // 2), _U(len(work.sums) // 2)
     for offset in range(OFFSETS):
         limit = _shifted(scan, offset)[1]
         for block in range(blocks):
-            sums[offset, block], sums[offset, blocks + block] = 0, field.block_miss[limit, block]
+            sums[offset, block], sums[offset, blocks + block] = 0, smoothed.block_miss[limit, block]
     for group in range(len(posting_of)):
         for at in range(len(heard)):
             posting_of[group, at] = -1
     for at in range(len(heard)):
         surprise, weight, accounted = terms[at]["surprise"], terms[at]["weight"], terms[at]["accounted"]
-        for posting in range(field.postings[heard[at]["transmitter"]], field.postings[heard[at]["transmitter"] + 1]):
-            posting_of[field.group[posting], at] = posting
-            start, first = _U(posting * BOUND_BYTES), _U(field.group[posting] * LANES)
+        for posting in range(
+            smoothed.postings[heard[at]["transmitter"]], smoothed.postings[heard[at]["transmitter"] + 1]
+        ):
+            posting_of[smoothed.group[posting], at] = posting
+            start, first = _U(posting * BOUND_BYTES), _U(smoothed.group[posting] * LANES)
             for offset in range(OFFSETS):
                 shift, limit = _shifted(scan, offset)
                 level, limit_level = terms[at]["level"] - shift, limit_steps(limit)
@@ -152,16 +154,18 @@ def may_reach(scan: Scan, block_sums: Array, offset: int, block: int, bar: float
 
 
 @finite_kernel
-def score_block(field: Field, readings: int, scan: Scan, work: Work, offset: int, block: int, bar: float) -> None:
+def score_block(
+    smoothed: SmoothedMap, readings: int, scan: Scan, work: Work, offset: int, block: int, bar: float
+) -> None:
     """Leave each node's score in `work.sums`, or NOWHERE if it is below `bar`."""
-    terms, sums, rows, (shift, limit) = work.terms, work.sums, field.rows, _shifted(scan, offset)
+    terms, sums, rows, (shift, limit) = work.terms, work.sums, smoothed.rows, _shifted(scan, offset)
     lanes = _U(len(sums) // 2)  # a length known only at run time is what makes LLVM vectorise
     limit_level = limit_steps(limit)
     for lane in range(lanes):
-        sums[lane], sums[_U(LANES) + lane] = 0, field.node_miss[limit, _U(block * LANES) + lane]
+        sums[lane], sums[_U(LANES) + lane] = 0, smoothed.node_miss[limit, _U(block * LANES) + lane]
     for at in range(readings):
         posting = work.posting_of[_U(block) // _U(LANES), _U(at)]
-        number = field.row[_U(posting * LANES) + _U(block) % _U(LANES)] if posting >= 0 else -1
+        number = smoothed.row[_U(posting * LANES) + _U(block) % _U(LANES)] if posting >= 0 else -1
         if number < 0:
             continue
         start, level = _U(number * ROW_BYTES), terms[at]["level"] - shift

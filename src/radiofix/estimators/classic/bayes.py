@@ -11,8 +11,8 @@ import numpy as np
 from radiofix.estimators.classic.costs import GAUSSIAN
 from radiofix.estimators.classic.matcher import EQUAL, Distance, side
 from radiofix.estimators.classic.recipe import SIGMA_FLOORS_DB, Parameters, Recipe
-from radiofix.model.arrays import Array
 from radiofix.radiomap.observations import Observations
+from radiofix.util.arrays import Array
 
 # A few scans cannot show that a transmitter is always heard, or never.
 RATES = (0.02, 0.9)

@@ -2,7 +2,7 @@
 
 import math
 
-from radiofix.model.jit import kernel
+from radiofix.util.jit import kernel
 
 EUCLIDEAN, MANHATTAN, SORENSEN, GAUSSIAN, OVERLAP, BHATTACHARYYA = range(6)
 

@@ -36,9 +36,9 @@ class Classic:
 
         ours, theirs = answers.estimates, AUTO.estimate(tile, radio, queries, DEFAULTS, 0).estimates
         # Where the smoothed map gives no position, the whole survey is in question.
-        placed = (theirs["transmitters"] > 0) & (tile.survey.levels["mapped"][theirs["floor"]] != 0)
+        placed = (theirs["transmitters"] > 0) & (tile.survey.floors["mapped"][theirs["floor"]] != 0)
         ours["radius_m"] = np.hypot(theirs["radius_m"], _PER_DISTANCE * errors_m(ours, theirs))
         if not placed.all():
-            ours["radius_m"][~placed] = np.hypot(*(np.ptp(tile.field.spots[axis]) for axis in ("x_m", "y_m")))
+            ours["radius_m"][~placed] = np.hypot(*(np.ptp(tile.smoothed.spots[axis]) for axis in ("x_m", "y_m")))
         ours["confident"], ours["node"] = theirs["confident"], theirs["node"]
         return answers

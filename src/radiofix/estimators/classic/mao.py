@@ -10,9 +10,9 @@ import numpy as np
 from radiofix.estimators.classic.costs import OVERLAP
 from radiofix.estimators.classic.matcher import EQUAL, Distance, side
 from radiofix.estimators.classic.recipe import SIGMA_FLOORS_DB, Recipe
-from radiofix.model.arrays import Array
 from radiofix.radiomap.observations import Observations
 from radiofix.radiomap.points import transmitter_weights
+from radiofix.util.arrays import Array
 
 
 def weighted_distance(kind: int, sigma_floor_db: float, penalty: float) -> Distance:

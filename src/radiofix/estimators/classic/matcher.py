@@ -14,10 +14,10 @@ import numpy as np
 
 from radiofix.estimators.classic.costs import EUCLIDEAN, SORENSEN, pair_cost
 from radiofix.estimators.estimate import TWO_PHASE, UNREDUCED, note_nearest, summarise
-from radiofix.model.arrays import Array, frozen, owners_of
-from radiofix.model.jit import kernel
 from radiofix.radiomap.observations import Observations
 from radiofix.radiomap.points import Postings
+from radiofix.util.arrays import Array, frozen, owners_of
+from radiofix.util.jit import kernel
 
 # How the best points become one answer: the mean of k, the same weighted by 1/(ε+d), or a Gaussian kernel.
 EQUAL, INVERSE_DISTANCE, POSTERIOR = range(3)
@@ -82,7 +82,7 @@ class Matcher:
         terms = distance.of_points(heard)
         totals = np.bincount(owners_of(heard.offsets), terms["alone"], len(spots))
         # Ties go to the point that comes first here, whatever the order of the survey.
-        order = np.lexsort((spots["y_m"], spots["x_m"], spots["place"], spots["level"], totals))
+        order = np.lexsort((spots["y_m"], spots["x_m"], spots["place"], spots["floor"], totals))
         self._distance = distance
         self.spots = frozen(spots)
         self._index = _Index(

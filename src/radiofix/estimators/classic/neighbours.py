@@ -5,8 +5,8 @@ import numpy as np
 from radiofix.estimators.classic.costs import EUCLIDEAN, MANHATTAN, SORENSEN
 from radiofix.estimators.classic.matcher import EQUAL, INVERSE_DISTANCE, Distance, side
 from radiofix.estimators.classic.recipe import NEIGHBOUR_COUNTS, Parameters, Recipe
-from radiofix.model.arrays import Array
 from radiofix.radiomap.observations import Observations
+from radiofix.util.arrays import Array
 
 _KINDS = {"euclidean": EUCLIDEAN, "manhattan": MANHATTAN, "sorensen": SORENSEN}
 

@@ -9,13 +9,13 @@ from radiofix.estimators.classic.matcher import Matcher, References
 from radiofix.estimators.classic.recipe import Parameters, Recipe
 from radiofix.estimators.estimate import ESTIMATE, NEAREST, REDUCTIONS
 from radiofix.estimators.validation import losses, make_folds
-from radiofix.model.arrays import Array, frozen
 from radiofix.model.ids import Radio
 from radiofix.model.options import PARAMETERS, Options
 from radiofix.radiomap.derived import derived
 from radiofix.radiomap.points import GRID_M, Postings, reference_points
 from radiofix.radiomap.survey import Survey
 from radiofix.radiomap.tile import Tile
+from radiofix.util.arrays import Array, frozen
 
 # Validation takes as many queries as walk this many postings, within limits.
 _POSTINGS_BUDGET = 30_000_000
@@ -58,7 +58,7 @@ def _fit(survey: Survey, method: Recipe, given: Parameters, bursts: bool, reduct
     references = references_of(survey, *layout)
 
     def matcher(of: References, parameters: Parameters) -> Matcher:
-        return Matcher(of, method.distance(parameters), survey.levels, len(survey.places))
+        return Matcher(of, method.distance(parameters), survey.floors, len(survey.places))
 
     postings_a_query = np.diff(references.postings.offsets)[entries["transmitter"]].sum() / survey.scans.rows
     folds = make_folds(survey, int(np.clip(_POSTINGS_BUDGET / (postings_a_query + 1), *_QUERIES)), bursts=bursts)

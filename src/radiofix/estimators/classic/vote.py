@@ -3,14 +3,14 @@
 import numpy as np
 
 from radiofix.estimators.classic.parameters import references_of
-from radiofix.model.arrays import Array, keep_values
 from radiofix.model.ids import IDENTIFY, Radio
-from radiofix.model.jit import kernel
 from radiofix.model.options import Options
 from radiofix.radiomap.derived import derived
 from radiofix.radiomap.observations import Observations
 from radiofix.radiomap.points import GRID_M
 from radiofix.radiomap.tile import Tile
+from radiofix.util.arrays import Array, keep_values
+from radiofix.util.jit import kernel
 
 # Step 3: so many transmitters always remain.
 _REMAINING = 3

@@ -4,8 +4,8 @@
 >>> survey = listen(world, grid(world.buildings[0], spacing_m=2, repeats=5), seed=2)
 """
 
-from radiofix.evaluation.simulator.listening import listen
 from radiofix.evaluation.simulator.paths import drive, grid, joined, scattered, standing, streets, walks
+from radiofix.evaluation.simulator.receiver import listen
 from radiofix.evaluation.simulator.world import Area, Building, World, office, town, transmitters
 
 __all__ = [

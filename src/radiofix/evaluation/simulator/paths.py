@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from radiofix.evaluation.simulator.world import Area, Building
-from radiofix.model.arrays import Array
+from radiofix.util.arrays import Array
 
 STEP = np.dtype([("x_m", "f8"), ("y_m", "f8"), ("floor", "i4"), ("trace", "i8"), ("time_s", "f8")])
 _WALKING_M_S = 1.2

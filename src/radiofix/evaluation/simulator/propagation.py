@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from radiofix.evaluation.simulator.world import World
-from radiofix.model.arrays import Array
 from radiofix.model.ids import Radio
+from radiofix.util.arrays import Array
 
 
 class Physics(NamedTuple):

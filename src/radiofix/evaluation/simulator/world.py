@@ -5,9 +5,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from radiofix.model.arrays import Array
 from radiofix.model.frames import Plane
 from radiofix.model.ids import Radio
+from radiofix.util.arrays import Array
 
 # `dbm` is the level at 1 m. `pattern` seeds the transmitter's own shadowing.
 TRANSMITTER = np.dtype(

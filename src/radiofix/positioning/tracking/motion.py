@@ -7,8 +7,8 @@ import math
 
 import numpy as np
 
-from radiofix.model.arrays import Array, frozen
-from radiofix.model.jit import kernel
+from radiofix.util.arrays import Array, frozen
+from radiofix.util.jit import kernel
 
 # What `benchmarks/tracking.py --tune` chooses.
 CONSTANTS = np.dtype([(name, "f8") for name in ("noise", "least_jitter", "blend", "stroll_m_s", "walk_m_s")])

@@ -5,9 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from radiofix.model.arrays import Array
 from radiofix.model.frames import curvature_radii_m
-from radiofix.model.jit import kernel
 from radiofix.model.scans import NO_TIME
 from radiofix.positioning.tracking.motion import (
     DRIFT,
@@ -21,6 +19,8 @@ from radiofix.positioning.tracking.motion import (
     update,
 )
 from radiofix.positioning.tracking.stays import STAY, observe, share_of
+from radiofix.util.arrays import Array
+from radiofix.util.jit import kernel
 
 _USUAL_INTERVAL_S = 2.0  # between scans that have no time
 _SHORTEST_S = 0.05
@@ -44,7 +44,7 @@ _STEP = np.dtype(
         ("row", "i8"),
         ("stride", "c16"),
         *((name, "f8") for name in ("interval_s", "slow_m", "jitter", "place_share")),
-        *((name, "i8") for name in ("fixes", "wild", "level_scans", "place_scans")),
+        *((name, "i8") for name in ("fixes", "wild", "floor_scans", "place_scans")),
         *((name, "?") for name in ("moving", "new_floor", "on_floor")),
     ]
 )
@@ -64,7 +64,7 @@ def track_positions(
 
 @kernel
 def _run(
-    latests: Array, motions: Array, all_gaits: Array, levels: Array, owners: Array, order: Array,
+    latests: Array, motions: Array, all_gaits: Array, floors: Array, owners: Array, order: Array,
     times_us: Array, fixes: Array, both: bool, constants: Array, steps: Array, tracked: Array,
 ) -> int:  # fmt: skip
     beliefs, drifts = np.empty(len(order), GAUSSIAN), np.empty(len(order), DRIFT)
@@ -73,15 +73,15 @@ def _run(
         fix, answer, track = fixes[row], tracked[row], owners[row]
         if fix["reason"] or track < 0:
             continue
-        latest, motion, level = latests[track], motions[track], levels[track]
+        latest, motion, floor = latests[track], motions[track], floors[track]
         timed = times_us[row] != NO_TIME and latest["time_us"] != NO_TIME
         interval_s = (times_us[row] - latest["time_us"]) / 1e6 if timed else _USUAL_INTERVAL_S
-        if level["scans"] and -_LATE_S < interval_s < 0:
+        if floor["scans"] and -_LATE_S < interval_s < 0:
             continue
         if not 0 <= interval_s < _FORGOTTEN_S:
-            motion["fixes"] = level["scans"] = 0
+            motion["fixes"] = floor["scans"] = 0
         if fix["site"] != latest["site"]:
-            level["scans"] = 0
+            floor["scans"] = 0
         interval_s = max(interval_s, _SHORTEST_S)
 
         step, belief = steps[count], beliefs[count]
@@ -101,7 +101,7 @@ def _run(
                 radius_m = max(radius_m, abs(belief["at"]) + fix["radius_m"]) if motion["wild"] else radius_m
                 _move(fix, (1 - lean) * belief["at"], radius_m, answer)
 
-        _hold_floor(fix, level, interval_s, step, answer)
+        _hold_floor(fix, floor, interval_s, step, answer)
         latest["time_us"], latest["site"] = times_us[row], fix["site"]
         latest["x_m"], latest["y_m"], latest["lat"], latest["lon"] = fix["x_m"], fix["y_m"], fix["lat"], fix["lon"]
         step["row"], step["stride"], step["fixes"], step["wild"] = row, stride, motion["fixes"], motion["wild"]
@@ -115,15 +115,15 @@ def _run(
 
 
 @kernel
-def _hold_floor(fix: Any, level: Array, interval_s: float, step: Array, answer: Array) -> None:
-    begun, before = level["scans"] > 0, (level["outer"][0], level["inner"][0])
-    observe(level, fix["building"], fix["floor"], 1.0, interval_s, _FLOOR_MARGIN)
-    held = level["outer"][0], level["inner"][0]
+def _hold_floor(fix: Any, floor: Array, interval_s: float, step: Array, answer: Array) -> None:
+    begun, before = floor["scans"] > 0, (floor["outer"][0], floor["inner"][0])
+    observe(floor, fix["building"], fix["floor"], 1.0, interval_s, _FLOOR_MARGIN)
+    held = floor["outer"][0], floor["inner"][0]
     answer["building"], answer["floor"] = held
-    step["new_floor"], step["level_scans"] = not begun or held != before, level["scans"]
+    step["new_floor"], step["floor_scans"] = not begun or held != before, floor["scans"]
     step["on_floor"] = held == (fix["building"], fix["floor"])
     if not step["on_floor"]:
-        answer["floor_probability"] = share_of(level) if answer["floor"] else np.nan
+        answer["floor_probability"] = share_of(floor) if answer["floor"] else np.nan
 
 
 @kernel
@@ -136,7 +136,7 @@ def hold_places(places: Array, owners: Array, steps: Array, both: bool, fixes: A
         if step["new_floor"]:
             place["scans"] = 0
             observe(place, 0, fix["place"], vote, step["interval_s"], _ROOM_MARGIN)
-            place["scans"] = step["level_scans"]
+            place["scans"] = step["floor_scans"]
         elif step["on_floor"]:
             margin = _PASSING_MARGIN if step["moving"] else _ROOM_MARGIN
             observe(place, 0, fix["place"], vote, step["interval_s"], margin)
@@ -174,7 +174,7 @@ def _backdate_floors(steps: Array, tracked: Array) -> None:
     """Give every scan of a stay the floor that the stay ended with."""
     end = len(steps) - 1
     for at in range(len(steps) - 1, -1, -1):
-        end = at if end - at >= steps[end]["level_scans"] else end
+        end = at if end - at >= steps[end]["floor_scans"] else end
         answer, last = tracked[steps[at]["row"]], tracked[steps[end]["row"]]
         if (answer["building"], answer["floor"]) != (last["building"], last["floor"]):
             answer["floor_probability"] = last["floor_probability"]

@@ -8,8 +8,8 @@ import math
 
 import numpy as np
 
-from radiofix.model.arrays import Array
-from radiofix.model.jit import kernel
+from radiofix.util.arrays import Array
+from radiofix.util.jit import kernel
 
 _SLOTS = 4
 _UNSEEN = 0.3  # votes granted to any label

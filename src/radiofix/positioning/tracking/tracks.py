@@ -7,14 +7,14 @@ from dataclasses import replace
 import msgspec
 import numpy as np
 
-from radiofix.model.arrays import Array, frozen, group_by
-from radiofix.model.errors import InputError
+from radiofix.errors import InputError
 from radiofix.model.fixes import Fixes
 from radiofix.model.scans import NO_TIME
 from radiofix.positioning.places import confine, name_places
 from radiofix.positioning.tracking.motion import TUNED
 from radiofix.positioning.tracking.passes import STATE, hold_places, track_positions
 from radiofix.radiomap.site_map import SiteMap
+from radiofix.util.arrays import Array, frozen, group_by
 
 # By the key of each one's name.
 Sites = Mapping[int, SiteMap]
@@ -105,6 +105,6 @@ def _opened(state: bytes | None) -> tuple[bytes, dict[int, str]]:
 
 def _closed(states: Array, texts: Mapping[int, str]) -> bytes:
     """A held floor or room may be unknown to the tile that answers next, so its name goes with the state."""
-    level = states["level"]
-    keys = level["outer"].item(0), level["inner"].item(0), states["place"]["inner"].item(0)
+    floor = states["level"]
+    keys = floor["outer"].item(0), floor["inner"].item(0), states["place"]["inner"].item(0)
     return msgspec.msgpack.encode((_LAYOUT, states.tobytes(), {key: texts[key] for key in keys if key}))

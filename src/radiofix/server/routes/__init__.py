@@ -13,7 +13,7 @@ from radiofix.server.routes import (
     fleets,
     geolocation,
     integrations,
-    locating,
+    locate,
     operations,
     plans,
     sessions,
@@ -25,7 +25,7 @@ from radiofix.server.routes import (
 from radiofix.server.web import pages
 
 HANDLERS: list[BaseRouteHandler] = [
-    *locating.HANDLERS,
+    *locate.HANDLERS,
     *surveys.HANDLERS,
     *sites.HANDLERS,
     *transmitters.HANDLERS,

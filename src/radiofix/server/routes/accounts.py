@@ -7,10 +7,10 @@ from typing import Annotated
 from litestar.params import JSONBody
 from msgspec import Meta
 
-from radiofix.model.accounts import Account, Key, Name, NewKey, Page, Password, Role, User
-from radiofix.model.edits import Confirm, Was
-from radiofix.model.errors import AuthenticationError, ForbiddenError
-from radiofix.model.schema import Record, Text
+from radiofix.errors import AuthenticationError, ForbiddenError
+from radiofix.model.structs import Record, Text
+from radiofix.schemas.accounts import Account, Key, Name, NewKey, Page, Password, Role, User
+from radiofix.schemas.edits import Confirm, Was
 from radiofix.server.calls import API, PAGE, Call, Cursor, Limit, PathId, PathName, address_of, route
 from radiofix.service.access import keys, users
 

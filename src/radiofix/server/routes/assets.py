@@ -2,9 +2,9 @@
 
 from litestar.params import JSONBody
 
-from radiofix.model.accounts import NewAsset, Page
-from radiofix.model.messages import Asset
-from radiofix.model.schema import Record
+from radiofix.model.structs import Record
+from radiofix.schemas.accounts import NewAsset, Page
+from radiofix.schemas.messages import Asset
 from radiofix.server.calls import API, MIB, PAGE, Call, Cursor, Limit, PathName, route
 from radiofix.service import Database, assets
 from radiofix.service.access.callers import Caller
@@ -34,7 +34,7 @@ def enrol(request: Call, data: JSONBody[NewAssets]) -> Enrolled:
 
 
 def _enrol_csv(database: Database, caller: Caller, body: bytes) -> Enrolled:
-    from radiofix.formats.lists import read_assets
+    from radiofix.formats.table.lists import read_assets
 
     return assets.enrol(database, caller, read_assets(body))
 

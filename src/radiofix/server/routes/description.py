@@ -13,9 +13,9 @@ from litestar.openapi import OpenAPIConfig
 from litestar.params import FromPath
 from litestar.response import File
 
-from radiofix.model.accounts import GRANTS
-from radiofix.model.messages import Failure
-from radiofix.model.schema import Scan
+from radiofix.model.structs import Scan
+from radiofix.schemas.accounts import GRANTS
+from radiofix.schemas.messages import Failure
 from radiofix.server.calls import API, Call, Rules, route
 
 _SWAGGER = Path(str(find_spec("swagger_ui").origin)).parent / "static"  # type: ignore[union-attr]

@@ -6,12 +6,12 @@ from litestar import Response
 from litestar.params import JSONBody, QueryParameter
 from msgspec import Meta
 
-from radiofix.formats import tracks
-from radiofix.model.accounts import MAX_HISTORY_DAYS, Page
-from radiofix.model.edits import Confirm, Was
-from radiofix.model.errors import FrameError
-from radiofix.model.messages import Device, Sighting
-from radiofix.model.schema import Record, Scan
+from radiofix.errors import FrameError
+from radiofix.formats.export import tracks
+from radiofix.model.structs import Record, Scan
+from radiofix.schemas.accounts import MAX_HISTORY_DAYS, Page
+from radiofix.schemas.edits import Confirm, Was
+from radiofix.schemas.messages import Device, Sighting
 from radiofix.server.calls import API, PAGE, Call, Cursor, Limit, PathName, route
 from radiofix.service import Database, devices
 from radiofix.service.access.callers import Caller

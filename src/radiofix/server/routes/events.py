@@ -11,8 +11,8 @@ from litestar import WebSocket, websocket
 from litestar.exceptions import WebSocketDisconnect
 from litestar.params import JSONBody
 
-from radiofix.model.accounts import Page
-from radiofix.model.errors import RadiofixError
+from radiofix.errors import RadiofixError
+from radiofix.schemas.accounts import Page
 from radiofix.server.calls import API, Call, PathId, Rules, check_query, identify, route, worker_of
 from radiofix.server.errors import problem_of
 from radiofix.service import webhooks

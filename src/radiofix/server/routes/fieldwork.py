@@ -5,18 +5,18 @@ from typing import Annotated, Any, get_type_hints
 
 from litestar.params import JSONBody, QueryParameter
 
-from radiofix.evaluation.heat import Heat
+from radiofix.evaluation.heat_grid import Heat
 from radiofix.evaluation.metrics import Metrics
 from radiofix.formats.options import ReadOptions
 from radiofix.formats.preview import Preview
-from radiofix.model.accounts import Page
-from radiofix.model.schema import Scan
+from radiofix.model.structs import Scan
+from radiofix.schemas.accounts import Page
 from radiofix.server.calls import MIB, PAGE, SITE, Call, Cursor, Limit, PathId, PathName, route
-from radiofix.service.fieldwork import acceptance, files, heat, taps
+from radiofix.service.fieldwork import acceptance, heat_maps, taps, uploads
 from radiofix.service.fieldwork.acceptance import Acceptance, Walk
-from radiofix.service.fieldwork.files import File, Taken, Use
-from radiofix.service.fieldwork.heat import ErrorHeat
+from radiofix.service.fieldwork.heat_maps import ErrorHeat
 from radiofix.service.fieldwork.taps import Joined, NewTaps, TapLog
+from radiofix.service.fieldwork.uploads import File, Taken, Use
 from radiofix.service.site_access import require_site
 
 _TAP_LOG = SITE + "/tap-logs/{log:int}"
@@ -42,7 +42,7 @@ async def _file(request: Call, site: str, name: str) -> File:
 @route("POST", f"{SITE}/file-previews", "survey", settle=False, **_TAKES_A_FILE)
 async def preview_file(request: Call, site: PathName, name: _FileName = "upload") -> Preview:
     """What a file of scans holds, as this site would store it. Nothing is stored."""
-    return await request.worker.side_process.run(files.preview_file, site, await _file(request, site, name))
+    return await request.worker.side_process.run(uploads.preview_file, site, await _file(request, site, name))
 
 
 @route("POST", f"{SITE}/files", "survey", **_TAKES_A_FILE)
@@ -55,7 +55,7 @@ async def take_file(
     were taken. A `test` walk stays out of the map.
     """
     file = await _file(request, site, name)
-    return await request.worker.side_process.run(files.take_file, request.caller, site, file, use)
+    return await request.worker.side_process.run(uploads.take_file, request.caller, site, file, use)
 
 
 @route("GET", f"{SITE}/tap-logs", "survey")
@@ -101,13 +101,13 @@ async def join_scans(
     Joining again replaces what the last join stored.
     """
     file = await _file(request, site, name)
-    return await request.worker.side_process.run(files.join_file, request.caller, site, log, file, offset_s)
+    return await request.worker.side_process.run(uploads.join_file, request.caller, site, log, file, offset_s)
 
 
 @route("GET", f"{SITE}/heat/coverage", "survey")
 def coverage(request: Call, site: PathName, floor: _Floor = None) -> Heat:
     """How many survey scans each part of a floor has, and its widest gaps."""
-    return heat.coverage(request.database, request.caller, site, floor)
+    return heat_maps.coverage(request.database, request.caller, site, floor)
 
 
 @route("GET", f"{SITE}/heat/signal", "survey")
@@ -118,19 +118,19 @@ async def signal(
     transmitter: Annotated[str | None, QueryParameter(max_length=256, description="Default: the strongest.")] = None,
 ) -> Heat:
     """A transmitter's mean level in dBm over a floor."""
-    return await request.worker.side_process.run(heat.signal, request.caller, site, floor, transmitter)
+    return await request.worker.side_process.run(heat_maps.signal, request.caller, site, floor, transmitter)
 
 
 @route("GET", f"{SITE}/heat/error", "survey")
 def errors(request: Call, site: PathName, floor: _Floor = None) -> ErrorHeat:
     """The mean error in metres over a floor at the last cross-validation, and its worst spots."""
-    return heat.errors(request.database, request.caller, site, floor)
+    return heat_maps.errors(request.database, request.caller, site, floor)
 
 
 @route("POST", f"{SITE}/cross-validation", "survey", settle=False)
 async def cross_validate(request: Call, site: PathName) -> Metrics:
     """Cross-validate the survey. It takes about five times as long as building the map."""
-    return await request.worker.side_process.run(heat.cross_validate, request.caller, site)
+    return await request.worker.side_process.run(heat_maps.cross_validate, request.caller, site)
 
 
 @route("GET", f"{SITE}/test-walks", "survey")
@@ -142,13 +142,13 @@ def list_test_walks(request: Call, site: PathName) -> Page[Walk]:
 @route("GET", SITE + "/imports/{import_id:int}/scans", "survey")
 def import_scans(request: Call, site: PathName, import_id: PathId) -> Page[Scan]:
     """The scans of an import of up to 10,000."""
-    return Page(list(files.stored_scans(request.database, request.caller, site, import_id, test=False)))
+    return Page(list(uploads.stored_scans(request.database, request.caller, site, import_id, test=False)))
 
 
 @route("GET", SITE + "/test-walks/{walk:int}/scans", "survey")
 def test_walk_scans(request: Call, site: PathName, walk: PathId) -> Page[Scan]:
     """The scans of a test walk of up to 10,000."""
-    return Page(list(files.stored_scans(request.database, request.caller, site, walk, test=True)))
+    return Page(list(uploads.stored_scans(request.database, request.caller, site, walk, test=True)))
 
 
 @route("DELETE", SITE + "/test-walks/{walk:int}", "survey")

@@ -14,19 +14,19 @@ from litestar.params import QueryParameter
 from litestar.response import Redirect
 from msgspec.structs import replace
 
-from radiofix.formats import find3
-from radiofix.formats.find3 import Classified
-from radiofix.formats.loose import loads
-from radiofix.model.decoding import Notes
-from radiofix.model.errors import ForbiddenError, InputError, NotFoundError, RadiofixError
-from radiofix.model.messages import Problem
+from radiofix.errors import ForbiddenError, InputError, NotFoundError, RadiofixError
+from radiofix.formats.json_values import loads
+from radiofix.formats.vendors import find3
+from radiofix.formats.vendors.find3 import Classified
+from radiofix.integrations.find3 import latest
+from radiofix.integrations.find3_families import plain_name
+from radiofix.integrations.unread_counts import count_refusal, count_unread
+from radiofix.model.decoder import Notes
+from radiofix.schemas.messages import Problem
 from radiofix.server.calls import API, Call, Connection, PathName, Rules, adapters_of, address_of, route, worker_of
 from radiofix.server.routes.events import send_until_closed
 from radiofix.server.routes.geolocation import OPEN, preflight
 from radiofix.service.access.callers import Caller
-from radiofix.service.protocols.families import plain_name
-from radiofix.service.protocols.find3 import latest
-from radiofix.service.protocols.unread import count_refusal, count_unread
 
 Reply = dict[str, Any]
 _BODY_BYTES = 256 * 1024

@@ -8,14 +8,14 @@ from litestar import Response
 from litestar.handlers import HTTPRouteHandler
 from litestar.params import JSONBody
 
-from radiofix.formats import fleets
-from radiofix.formats.loose import loads
-from radiofix.formats.receivers import Advertisement
-from radiofix.model.errors import InputError
-from radiofix.model.messages import Failure, Problem
-from radiofix.model.protocols import TagReports, TagStation
+from radiofix.errors import InputError
+from radiofix.formats.json_values import loads
+from radiofix.formats.vendors import fleets
+from radiofix.formats.vendors.receivers import Advertisement
+from radiofix.integrations.receivers import pair_tag
+from radiofix.schemas.messages import Failure, Problem
+from radiofix.schemas.protocols import TagReports, TagStation
 from radiofix.server.calls import API, SMALL_BODY_BYTES, Call, route
-from radiofix.service.protocols.receivers import pair_tag
 
 _BODY_BYTES = 2 * SMALL_BODY_BYTES
 

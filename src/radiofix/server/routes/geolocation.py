@@ -7,13 +7,13 @@ from typing import Any
 from litestar import Response
 from litestar.handlers import HTTPRouteHandler
 
-from radiofix.formats import ichnaea
-from radiofix.model.accounts import Scope
-from radiofix.model.decoding import Notes
-from radiofix.model.messages import Problem
+from radiofix.formats.vendors import ichnaea
+from radiofix.integrations.geosubmit import geosubmit
+from radiofix.integrations.unread_counts import count_unread
+from radiofix.model.decoder import Notes
+from radiofix.schemas.accounts import Scope
+from radiofix.schemas.messages import Problem
 from radiofix.server.calls import MIB, SMALL_BODY_BYTES, Call, header, route
-from radiofix.service.protocols.submitting import geosubmit
-from radiofix.service.protocols.unread import count_unread
 
 # A browser never sends a key or a FIND3 family's name unasked, so any page may call.
 OPEN = {"Access-Control-Allow-Origin": "*"}

@@ -5,12 +5,12 @@ from typing import Annotated
 
 from litestar.params import JSONBody, QueryParameter
 
-from radiofix.model.accounts import Page
-from radiofix.model.protocols import SUBMISSION_DAYS_KEPT, Family, MqttConsent, MqttStatus, NewFamily, Submissions
+from radiofix.integrations import find3_families
+from radiofix.integrations.mqtt import consent
+from radiofix.schemas.accounts import Page
+from radiofix.schemas.protocols import SUBMISSION_DAYS_KEPT, Family, MqttConsent, MqttStatus, NewFamily, Submissions
 from radiofix.server.calls import API, SITE, Call, PathId, PathName, route
-from radiofix.service.mqtt import consent
-from radiofix.service.protocols import families
-from radiofix.service.protocols.submissions import summarise
+from radiofix.service.surveys.submissions import summarise
 
 
 @route("GET", f"{SITE}/submissions", "survey")
@@ -24,7 +24,7 @@ def submissions(
 @route("GET", f"{API}/me/families", "account")
 def list_families(request: Call) -> Page[Family]:
     """Your FIND3 families."""
-    return families.list_families(request.database, request.caller.name)
+    return find3_families.list_families(request.database, request.caller.name)
 
 
 @route("POST", f"{API}/me/families", "account", status_code=201)
@@ -32,13 +32,15 @@ async def add_family(request: Call, data: JSONBody[NewFamily]) -> Family:
     """Add a FIND3 family. Its name is a secret, and is shown only now."""
     if data.name:  # being told that a name is in use is a way to guess it
         request.adapters.find3.charge_a_name(request.caller.user_id)
-    return await asyncio.to_thread(families.add_family, request.database, request.caller, request.caller.name, data)
+    return await asyncio.to_thread(
+        find3_families.add_family, request.database, request.caller, request.caller.name, data
+    )
 
 
 @route("DELETE", API + "/me/families/{family:int}", "account")
 def remove_family(request: Call, family: PathId) -> None:
     """Remove a FIND3 family. What it has learnt stays."""
-    families.remove_family(request.database, request.caller, request.caller.name, family)
+    find3_families.remove_family(request.database, request.caller, request.caller.name, family)
 
 
 @route("GET", f"{API}/me/mqtt", "account")

@@ -9,15 +9,15 @@ from litestar import Response
 from litestar.params import JSONBody, QueryParameter
 from msgspec import Meta
 
-from radiofix.model.accounts import Name, Page
-from radiofix.model.errors import StoreError
-from radiofix.model.schema import Record
+from radiofix.errors import StoreError
+from radiofix.model.structs import Record
+from radiofix.schemas.accounts import Name, Page
 from radiofix.server.calls import API, PAGE, Call, Cursor, Limit, route
-from radiofix.service import logs
-from radiofix.service.activity import MINUTES_KEPT, Activity, activity_of
 from radiofix.service.basemap import Basemap, basemap_of, set_basemap
-from radiofix.service.logs import AuditEntry, ErrorEntry
-from radiofix.service.metrics import prometheus_text
+from radiofix.service.operations import logs
+from radiofix.service.operations.activity import MINUTES_KEPT, Activity, activity_of
+from radiofix.service.operations.logs import AuditEntry, ErrorEntry
+from radiofix.service.operations.metrics import prometheus_text
 
 _READY_WITHIN_S = 3.0
 _REPORTS_PER_S, _REPORTS_AT_ONCE = 0.1, 20
@@ -47,7 +47,7 @@ async def readiness(request: Call) -> dict[str, str]:
 async def metrics(request: Call) -> Response[str]:
     """Prometheus metrics, summed over every worker of every server."""
     with suppress(TimeoutError):  # an import may hold SQLite's write lock
-        await asyncio.wait_for(asyncio.to_thread(request.worker.journal.write_counts), 1.0)
+        await asyncio.wait_for(asyncio.to_thread(request.worker.write_buffer.write_counts), 1.0)
     return Response((await asyncio.to_thread(prometheus_text, request.database)).decode(), media_type=_PROMETHEUS_TEXT)
 
 

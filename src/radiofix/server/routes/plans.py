@@ -7,12 +7,12 @@ from litestar import Response
 from litestar.params import JSONBody, QueryParameter
 from msgspec import Meta
 
-from radiofix.model.accounts import Page, RowId
-from radiofix.model.edits import Was
-from radiofix.model.errors import InputError
-from radiofix.model.plans import Attached, Outline, Plan, PlanChange, PlanSettings, Title
-from radiofix.model.schema import Record, Text
+from radiofix.errors import InputError
+from radiofix.model.structs import Record, Text
 from radiofix.model.validation import convert
+from radiofix.schemas.accounts import Page, RowId
+from radiofix.schemas.edits import Was
+from radiofix.schemas.plans import Attached, Outline, Plan, PlanChange, PlanSettings, Title
 from radiofix.server.calls import MIB, PAGE, SITE, Call, Cursor, Limit, PathId, PathName, page_of, route
 from radiofix.service.fieldwork import places, plan_changes, plans
 from radiofix.service.fieldwork.layout import Layout, layout_of

@@ -7,7 +7,7 @@ from litestar import Response
 from litestar.datastructures import Cookie
 from litestar.params import JSONBody
 
-from radiofix.model.schema import Record, Text
+from radiofix.model.structs import Record, Text
 from radiofix.server.calls import API, SESSION_COOKIE, Call, address_of, header, require_own_page, route
 from radiofix.service.access import sessions
 

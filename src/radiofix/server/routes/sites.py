@@ -6,10 +6,10 @@ from typing import Annotated
 from litestar.params import JSONBody
 from msgspec import Meta
 
-from radiofix.model.accounts import Name, Page
-from radiofix.model.edits import Was
 from radiofix.model.frames import ControlPoint
-from radiofix.model.schema import Record
+from radiofix.model.structs import Record
+from radiofix.schemas.accounts import Name, Page
+from radiofix.schemas.edits import Was
 from radiofix.server.calls import API, PAGE, SITE, Call, Cursor, Limit, PathName, page_of, route
 from radiofix.service import site_access
 from radiofix.service.fieldwork import plans

@@ -7,10 +7,11 @@ from typing import Annotated
 from litestar.params import QueryParameter
 from litestar.response import Stream
 
-from radiofix.model.accounts import Page
-from radiofix.model.decoding import Notes
-from radiofix.model.messages import ScanList, Stored, decode_lines, decode_scans
+from radiofix.model.decoder import Notes
 from radiofix.model.scans import Scans
+from radiofix.runtime.locate_requests import observe
+from radiofix.schemas.accounts import Page
+from radiofix.schemas.messages import ScanList, Stored, decode_lines, decode_scans
 from radiofix.server.calls import (
     MIB,
     PAGE,
@@ -25,9 +26,8 @@ from radiofix.server.calls import (
     route,
 )
 from radiofix.service import site_access
-from radiofix.service.serving.contributing import MAX_UPLOAD_SCANS, contribute_bytes, require_to_contribute
-from radiofix.service.serving.locating import observe
-from radiofix.service.surveying import Import, list_imports
+from radiofix.service.surveys.contributions import MAX_UPLOAD_SCANS, contribute_bytes, require_to_contribute
+from radiofix.service.surveys.imports import Import, list_imports
 
 _JSON_LINES = ("application/x-ndjson", "application/jsonl")
 

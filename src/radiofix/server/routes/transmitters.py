@@ -6,13 +6,13 @@ from typing import Annotated
 from litestar.params import JSONBody, QueryParameter
 from msgspec import Meta
 
-from radiofix.model.accounts import Page
-from radiofix.model.schema import Record, Text
-from radiofix.model.transmitters import Action, Change, Health, Lists, Stocked, Transmitter
+from radiofix.model.structs import Record, Text
+from radiofix.schemas.accounts import Page
+from radiofix.schemas.transmitters import Action, Change, Health, Lists, Stocked, Transmitter
 from radiofix.server.calls import MIB, PAGE, SITE, Call, Cursor, Limit, PathName, route
 from radiofix.service import Database
 from radiofix.service.access.callers import Caller
-from radiofix.service.monitoring import listing, lists, operating
+from radiofix.service.monitor import actions, lists, reports
 from radiofix.service.site_access import changing, require_site
 
 
@@ -27,7 +27,7 @@ async def transmitters(
     changed: Annotated[bool, QueryParameter(description="Only those not trusted as surveyed.")] = False,
 ) -> Page[Transmitter]:  # fmt: skip
     """List a site's transmitters, with their states and evidence."""
-    job = partial(listing.page_of_transmitters, changed=changed, cursor=cursor, limit=limit)
+    job = partial(reports.page_of_transmitters, changed=changed, cursor=cursor, limit=limit)
     return await request.read_site(job, site)
 
 
@@ -38,18 +38,18 @@ def history(
 ) -> Page[Change]:  # fmt: skip
     """List what has changed, newest first."""
     require_site(request.database, request.caller, site)
-    return listing.history(request.database, site, transmitter, cursor, limit)
+    return reports.history(request.database, site, transmitter, cursor, limit)
 
 
 @route("GET", f"{SITE}/health", "survey")
 async def health(request: Call, site: PathName) -> Health:
     """How well the map fits recent traffic, and where to survey again."""
-    return await request.read_site(listing.health, site)
+    return await request.read_site(reports.health, site)
 
 
 def _act(database: Database, caller: Caller, site: str, order: Order) -> int:
     with changing(database, caller, site, f"transmitter.{order.action}", ", ".join(order.ids[:10])) as transaction:
-        return operating.act(transaction, site, order.action, order.ids)
+        return actions.act(transaction, site, order.action, order.ids)
 
 
 @route("POST", f"{SITE}/transmitter-actions", "survey")
@@ -83,11 +83,11 @@ async def set_lists(request: Call, site: PathName, data: JSONBody[Lists]) -> dic
 
 
 def _stock(database: Database, caller: Caller, site: str, body: bytes) -> Stocked:
-    from radiofix.formats.lists import read_inventory
+    from radiofix.formats.table.lists import read_inventory
 
     items = read_inventory(body)
     with changing(database, caller, site, "transmitter.inventory", f"{len(items)} lines") as transaction:
-        return operating.stock(transaction, site, items)
+        return actions.stock(transaction, site, items)
 
 
 @route("POST", f"{SITE}/inventory", "survey", body_bytes=16 * MIB, reads={"text/csv": (str,)})

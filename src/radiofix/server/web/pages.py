@@ -15,8 +15,8 @@ from litestar.handlers import HTTPRouteHandler
 from litestar.params import FromPath
 from litestar.response import Redirect
 
-from radiofix.model.accounts import Scope
-from radiofix.model.errors import AuthenticationError, NotFoundError
+from radiofix.errors import AuthenticationError, NotFoundError
+from radiofix.schemas.accounts import Scope
 from radiofix.server.calls import Call, PathName, address_of, route, session_of
 from radiofix.service import site_access
 from radiofix.service.access.callers import Caller
@@ -88,7 +88,7 @@ def _rendered(request: Call, template: str, status: int = 200, /, **context: Any
     basemap = basemap_of(request.database) if "me" in context else Basemap()
     context |= {"basemap": basemap, "demo": request.worker.settings.demo}
     headers = {"Content-Security-Policy": f"{_POLICY} {basemap.origin}".strip(), "Referrer-Policy": "strict-origin"}
-    html = _templates().get_template(f"{template}.html").render(context)
+    html = _templates().get_template(f"pages/{template}.html").render(context)
     return Response(html, status_code=status, media_type="text/html", headers=headers)
 
 

@@ -14,12 +14,12 @@ from weakref import WeakValueDictionary
 
 from cachetools import TTLCache
 
-from radiofix.model.errors import AuthenticationError, RateLimitError, StoreError
+from radiofix.errors import AuthenticationError, RateLimitError, StoreError
 from radiofix.service import Database
 from radiofix.service.access.callers import Caller, caller_of
 from radiofix.service.access.limits import Buckets
 from radiofix.service.access.users import HASHER, digest_of, find_user, is_password
-from radiofix.service.logs import audit_failed_sign_in
+from radiofix.service.operations.logs import audit_failed_sign_in
 from radiofix.store import Row, accounts, clock
 
 PASSWORD_CACHE_S = 300

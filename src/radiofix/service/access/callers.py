@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
-from radiofix.model.accounts import GRANTS, INCLUDED, ROLES, SCOPES, Role, Scope
-from radiofix.model.errors import ForbiddenError
+from radiofix.errors import ForbiddenError
 from radiofix.model.ids import text_key
+from radiofix.schemas.accounts import GRANTS, INCLUDED, ROLES, SCOPES, Role, Scope
 from radiofix.store import Connection, Row, accounts, clock, versions
 from radiofix.store.database import Transactions
 

@@ -3,9 +3,9 @@
 import secrets
 from collections.abc import Mapping
 
-from radiofix.model.accounts import SCOPES, Key, NewKey, Page, Scope
-from radiofix.model.errors import ConflictError, ForbiddenError, InputError, NotFoundError
+from radiofix.errors import ConflictError, ForbiddenError, InputError, NotFoundError
 from radiofix.model.records import moment
+from radiofix.schemas.accounts import SCOPES, Key, NewKey, Page, Scope
 from radiofix.service import Database
 from radiofix.service.access.callers import (
     LOCATE,
@@ -17,7 +17,7 @@ from radiofix.service.access.callers import (
     with_included,
 )
 from radiofix.service.access.users import digest_of, get_user, managed_user
-from radiofix.service.logs import audit
+from radiofix.service.operations.logs import audit
 from radiofix.store import Connection, Row, accounts, clock, devices
 from radiofix.store.database import Transactions
 

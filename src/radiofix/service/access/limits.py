@@ -3,7 +3,7 @@
 from collections.abc import Hashable
 from time import monotonic
 
-from radiofix.model.errors import RateLimitError
+from radiofix.errors import RateLimitError
 
 _BUCKETS = 100_000
 

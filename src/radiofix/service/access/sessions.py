@@ -1,10 +1,10 @@
 """A browser's session is a key that expires, held in a cookie. It may do what its account's password may."""
 
-from radiofix.model.accounts import NewKey
+from radiofix.schemas.accounts import NewKey
 from radiofix.service import Database
 from radiofix.service.access.callers import Caller, changing_access
 from radiofix.service.access.keys import add_key
-from radiofix.service.logs import audit
+from radiofix.service.operations.logs import audit
 from radiofix.store import accounts
 
 LIFETIME_S = 7 * 86_400

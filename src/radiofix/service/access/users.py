@@ -10,14 +10,14 @@ from contextlib import suppress
 from argon2 import PasswordHasher
 from argon2.exceptions import VerificationError
 
-from radiofix.model.accounts import MIN_PASSWORD_LENGTH, ROLES, SCOPES, Account, Notice, Page, Role, User
-from radiofix.model.edits import Was, require_confirmed, require_unchanged
-from radiofix.model.errors import ConflictError, ForbiddenError, InputError, NotFoundError
+from radiofix.errors import ConflictError, ForbiddenError, InputError, NotFoundError
 from radiofix.model.records import moment
+from radiofix.schemas.accounts import MIN_PASSWORD_LENGTH, ROLES, SCOPES, Account, Notice, Page, Role, User
+from radiofix.schemas.edits import Was, require_confirmed, require_unchanged
 from radiofix.service import Database
 from radiofix.service.access.callers import OPERATOR, Caller, caller_of, changing_access
 from radiofix.service.events import ask_to_refresh
-from radiofix.service.logs import audit
+from radiofix.service.operations.logs import audit
 from radiofix.store import Connection, Row, accounts, devices, webhooks
 
 # Argon2id with OWASP's first recommended setting: 19 MiB, two passes, one lane.

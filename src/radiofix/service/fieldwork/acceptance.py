@@ -6,27 +6,28 @@ from datetime import datetime
 import msgspec
 import numpy as np
 
+from radiofix.errors import ConflictError, FrameError, NotFoundError
 from radiofix.evaluation.evidence import distinct_scans
 from radiofix.evaluation.metrics import Metrics, Outcomes, check_truth, measure
 from radiofix.evaluation.scenarios import blinded
-from radiofix.evaluation.simulator.listening import SIMULATED
-from radiofix.model.accounts import Page
-from radiofix.model.arrays import Array
-from radiofix.model.errors import ConflictError, FrameError, NotFoundError
+from radiofix.evaluation.simulator.receiver import SIMULATED
 from radiofix.model.floors import floor_order
 from radiofix.model.ids import text_key
 from radiofix.model.options import Options
 from radiofix.model.records import moment
 from radiofix.model.scans import Frame, Scans
 from radiofix.radiomap.outlines import outlined
+from radiofix.schemas.accounts import Page
 from radiofix.service import Database
 from radiofix.service.access.callers import Caller
-from radiofix.service.calibration import walks_and_survey
 from radiofix.service.fieldwork.layout import survey_positions
-from radiofix.service.locating import Maps
+from radiofix.service.maps.calibration import walks_and_survey
+from radiofix.service.maps.stored_maps import Maps
 from radiofix.service.site_access import changing, usable_site
-from radiofix.store import Connection, clock, plans, sites, test_walks
-from radiofix.store.test_walks import Walk as Walk
+from radiofix.store import Connection, clock, plans, sites
+from radiofix.store.survey import test_walks
+from radiofix.store.survey.test_walks import Walk as Walk
+from radiofix.util.arrays import Array
 
 MAX_TEST_SCANS = 200_000
 _DRAWN = 5000

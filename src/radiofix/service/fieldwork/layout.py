@@ -7,25 +7,26 @@ import msgspec
 import numpy as np
 from cachetools import LRUCache
 
-from radiofix.model.arrays import Array
-from radiofix.model.edits import Was, require_unchanged
 from radiofix.model.floors import floor_order
 from radiofix.model.frames import ControlPoint
 from radiofix.model.ids import NO_TEXT, text_key
-from radiofix.model.plans import Outline, Plan
 from radiofix.model.scans import Frame, Scans
 from radiofix.radiomap.outlines import outlined
+from radiofix.schemas.edits import Was, require_unchanged
+from radiofix.schemas.plans import Outline, Plan
 from radiofix.service import Database
 from radiofix.service.access.callers import RESTORES, Caller
 from radiofix.service.site_access import usable_site
-from radiofix.store import Connection, plans, sites, surveys, versions
+from radiofix.store import Connection, plans, sites, versions
+from radiofix.store.survey import surveys
+from radiofix.util.arrays import Array
 
 _CACHED_SCANS = 2_000_000
 _positions: LRUCache[Hashable, Scans] = LRUCache(_CACHED_SCANS, lambda each: min(len(each) + 1, _CACHED_SCANS))
 _lock = threading.Lock()
 
 
-class Level(msgspec.Struct, frozen=True):
+class Floor(msgspec.Struct, frozen=True):
     """Null is no floor: outdoors, or a site of one storey. `extent` is the survey's west, south, east and north."""
 
     floor: str | None
@@ -38,7 +39,7 @@ class Layout(msgspec.Struct, frozen=True):
     frame: str
     scans: int
     map_is_current: bool
-    levels: list[Level]  # from the bottom up
+    levels: list[Floor]  # from the bottom up
     plans: list[Plan]
     outlines: list[Outline]
     control_points: list[ControlPoint]
@@ -80,7 +81,7 @@ def layout_of(database: Database, caller: Caller, name: str) -> Layout:
     )
     # Floors with plans take each other's turns, in the order that the installer gave them.
     turns = iter(planned)
-    levels = [_level(survey.rows, next(turns) if floor in planned else floor) for floor in floors]
+    levels = [_floor(survey.rows, next(turns) if floor in planned else floor) for floor in floors]
     return Layout(
         site.name,
         site.frame.label,
@@ -100,7 +101,7 @@ def require_as_shown(connection: Connection, site: sites.Site, was: Was) -> None
         require_unchanged(f"the site {site.name}", shown, was)
 
 
-def _level(scans: Array, floor: str | None) -> Level:
+def _floor(scans: Array, floor: str | None) -> Floor:
     here = scans[on_floor(scans, floor)]
     extent = [float(end(here[axis])) for end in (np.min, np.max) for axis in ("east", "north")] if len(here) else None
-    return Level(floor, len(here), extent)
+    return Floor(floor, len(here), extent)

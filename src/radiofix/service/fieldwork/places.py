@@ -7,16 +7,17 @@ from dataclasses import replace
 import msgspec
 import numpy as np
 
-from radiofix.model.arrays import group_by
-from radiofix.model.edits import Was
-from radiofix.model.errors import ConflictError, InputError, NotFoundError
+from radiofix.errors import ConflictError, InputError, NotFoundError
 from radiofix.model.ids import text_key
-from radiofix.model.plans import Outline
+from radiofix.schemas.edits import Was
+from radiofix.schemas.plans import Outline
 from radiofix.service import Database
 from radiofix.service.access.callers import Caller
 from radiofix.service.fieldwork.layout import require_as_shown, survey_positions
 from radiofix.service.site_access import changing, usable_site
-from radiofix.store import Connection, plans, sites, surveys, test_walks
+from radiofix.store import Connection, plans, sites
+from radiofix.store.survey import surveys, test_walks
+from radiofix.util.arrays import group_by
 
 MAX_OUTLINES = 5000
 

@@ -11,23 +11,24 @@ from dataclasses import dataclass, replace
 import numpy as np
 from msgspec.structs import replace as changed
 
-from radiofix.model.arrays import Array
-from radiofix.model.edits import require_unchanged
-from radiofix.model.errors import ConflictError, InputError
+from radiofix.errors import ConflictError, InputError
+from radiofix.evaluation.plan_geometry import Similarity, distances_m, overlap, plans_under
 from radiofix.model.frames import ControlPoint, Georeference
 from radiofix.model.ids import NO_TEXT, text_key
-from radiofix.model.placements import Similarity, distances_m, overlap, plans_under
-from radiofix.model.plans import Attached, Attachment, Outline, Plan, PlanChange, Tap, Taps
 from radiofix.model.scans import ROW, Frame
+from radiofix.schemas.edits import require_unchanged
+from radiofix.schemas.plans import Attached, Attachment, Outline, Plan, PlanChange, Tap, Taps
 from radiofix.service import Database
 from radiofix.service.access.callers import Caller
 from radiofix.service.events import ask_to_refresh
 from radiofix.service.fieldwork.layout import survey_positions
 from radiofix.service.fieldwork.plans import unknown_plan
-from radiofix.service.monitoring.operating import move_findings
+from radiofix.service.monitor.actions import move_findings
 from radiofix.service.site_access import changing, usable_site
-from radiofix.store import Connection, plans, sites, surveys, tap_logs, test_walks
+from radiofix.store import Connection, plans, sites
 from radiofix.store.database import OpenTransaction
+from radiofix.store.survey import surveys, tap_logs, test_walks
+from radiofix.util.arrays import Array
 
 _TAPPED = "taps-"  # how the traces of scans that were placed by taps begin
 _DIGITS = 3  # of a metre

@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from radiofix.model.edits import Was
-from radiofix.model.errors import ConflictError, FrameError, InputError, NotFoundError
+from radiofix.errors import ConflictError, FrameError, InputError, NotFoundError
 from radiofix.model.floors import floor_order
 from radiofix.model.frames import ControlPoint
-from radiofix.model.plans import Plan, PlanSettings
 from radiofix.model.scans import Frame
+from radiofix.schemas.edits import Was
+from radiofix.schemas.plans import Plan, PlanSettings
 from radiofix.service import Database
 from radiofix.service.access.callers import Caller
 from radiofix.service.fieldwork.layout import require_as_shown

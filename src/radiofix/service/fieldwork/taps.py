@@ -6,21 +6,22 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta
 
-from radiofix.model.accounts import Page
-from radiofix.model.errors import ConflictError, InputError, NotFoundError
-from radiofix.model.plans import Taps
+from radiofix.errors import ConflictError, InputError, NotFoundError
 from radiofix.model.records import from_records
 from radiofix.model.scans import Scans
 from radiofix.positioning.taps import Placed, place_scans
+from radiofix.schemas.accounts import Page
+from radiofix.schemas.plans import Taps
 from radiofix.service import Database
 from radiofix.service.access.callers import Caller
 from radiofix.service.fieldwork.acceptance import add_test_walk
-from radiofix.service.logs import audit
+from radiofix.service.operations.logs import audit
 from radiofix.service.site_access import changing, usable_site
-from radiofix.service.stations.measuring import measurement_of
-from radiofix.service.surveying import Upload, import_surveys, undo_import
-from radiofix.store import Connection, clock, sites, stations, tap_logs, test_walks
+from radiofix.service.stations.measurements import measurement_of
+from radiofix.service.surveys.imports import Upload, import_surveys, undo_import
+from radiofix.store import Connection, clock, sites, stations
 from radiofix.store.database import OpenTransaction
+from radiofix.store.survey import tap_logs, test_walks
 
 
 class NewTaps(Taps, frozen=True, omit_defaults=False):

@@ -1,0 +1,1 @@
+"""The simulated sites that `radiofix demo` shows and serves."""

@@ -1,0 +1,73 @@
+"""Fills an empty database with the scene, as an installer would."""
+
+import secrets
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from radiofix.demo import scene
+from radiofix.evaluation import simulator
+from radiofix.formats.pictures import read_picture
+from radiofix.model.frames import ControlPoint, Plane
+from radiofix.schemas.accounts import ROLES, NewAsset, NewKey, Reader
+from radiofix.schemas.plans import Outline, Placement, PlanSettings
+from radiofix.schemas.transmitters import Item
+from radiofix.service import Database, Progress, assets
+from radiofix.service.access.callers import OPERATOR
+from radiofix.service.access.keys import issue_key
+from radiofix.service.access.users import add_user, caller_named
+from radiofix.service.devices import keep_history
+from radiofix.service.fieldwork.acceptance import add_test_walk
+from radiofix.service.fieldwork.places import draw_place
+from radiofix.service.fieldwork.plans import add_plan
+from radiofix.service.monitor.actions import stock
+from radiofix.service.sites import create_site, georeference_site
+from radiofix.service.surveys.imports import Upload, import_surveys
+from radiofix.store import sites
+
+SITE, USER = "simulated-campus", "demo"
+CARTS = {"cart-1": "Post trolley", "cart-2": "Tool cart", "cart-3": "Cleaning robot"}
+
+
+class Secrets(NamedTuple):
+    password: str
+    device_key: str
+    gateway_key: str
+
+
+def name_of(number: int) -> str:
+    return f"AP {number + 1}"
+
+
+def stage(database: Database, progress: Progress) -> Secrets:
+    progress("Simulating a building and a street", 0, 1)
+    add_user(database, OPERATOR, USER, ROLES, password := secrets.token_urlsafe(9))
+    caller = caller_named(database, USER)
+    create_site(database, SITE)
+    grounds = Placement(scene.GROUNDS.width_m, scene.GROUNDS.x_m, scene.GROUNDS.y_m)
+    add_plan(database, caller, SITE, PlanSettings("The street", placement=grounds), read_picture(scene.grounds_plan()))
+    for floor, rooms in scene.ROOMS.items():
+        settings = PlanSettings(f"Floor {floor}", floor, "main", Placement(48))
+        add_plan(database, caller, SITE, settings, read_picture(scene.floor_plan(floor)))
+        for place, (west, south, east, north) in rooms.items():
+            corners = [[west, south], [east, south], [east, north], [west, north]]
+            outline = Outline(place, [list(map(float, each)) for each in corners], floor)
+            draw_place(database, caller, SITE, outline, extend=True)
+
+    world = replace(scene.world(), origin=None)  # so that the survey is in metres
+    indoors = simulator.listen(world, simulator.grid(world.area, spacing_m=2, repeats=2), seed=1)
+    outdoors = simulator.listen(world, simulator.grid(scene.PAVEMENT, spacing_m=3, repeats=2), seed=2)
+    uploads = [Upload("Simulated building", indoors), Upload("Simulated street", outdoors)]
+    import_surveys(database, SITE, uploads, progress=progress)
+    lat, lon = Plane.tangent_at(*scene.ORIGIN).to_wgs84(np.array([0.0, 48.0]), np.array([0.0, 24.0]))
+    georeference_site(database, SITE, [ControlPoint.of(each) for each in zip((0, 48), (0, 24), lat, lon, strict=True)])
+    stock(database, SITE, [Item(world.id_of(number), name_of(number)) for number in range(len(world.transmitters))])
+    test = simulator.listen(world, simulator.walks(world.area, 6, seed=3), seed=4, devices=2, device_offset_db=3)
+    with database.write() as connection:
+        add_test_walk(connection, sites.get(connection, SITE), "Simulated walks", test)
+
+    keep_history(database, caller, 1)
+    assets.enrol(database, caller, [NewAsset(name, label, readers=[Reader(USER)]) for name, label in CARTS.items()])
+    wanted = NewKey("Simulated phone", ["locate", "track"]), NewKey("Simulated carts", gateway=True)
+    return Secrets(password, *(str(issue_key(database, caller, USER, each).secret) for each in wanted))

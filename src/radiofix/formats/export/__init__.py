@@ -1,0 +1,1 @@
+"""Writers of scans, tracks and coverage."""

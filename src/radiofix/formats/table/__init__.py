@@ -1,0 +1,1 @@
+"""From CSV, workbooks and Parquet to scans: sheets, the roles of their columns, and long and wide layouts."""

@@ -1,0 +1,159 @@
+"""Sheets from Parquet files and workbooks."""
+
+import re
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+
+import numpy as np
+import polars as pl
+
+from radiofix.errors import InputError
+from radiofix.formats.containers import Zip, matches
+from radiofix.formats.intake import Intake
+from radiofix.formats.table import trial
+from radiofix.formats.table.columns import listed
+from radiofix.formats.table.sheets import (
+    MAX_COLUMNS,
+    SAMPLE_ROWS,
+    TITLE_LINES,
+    Sheet,
+    Types,
+    below_header,
+    header_among,
+)
+from radiofix.util.arrays import Array
+from radiofix.util.jit import kernel
+
+_BYTES_A_VALUE = 32  # in the workbook's parser
+_R, _EQUALS, _SPACE, _A, _Z, _ZERO, _NINE = b"r= az09"
+_LOWER_CASE = 32
+_FAR = 2**24
+
+
+@contextmanager
+def _undamaged(kind: str, own: type[Exception] = OSError) -> Iterator[None]:
+    try:
+        yield
+    except (pl.exceptions.PolarsError, OSError, own) as error:
+        raise InputError(f"damaged {kind}: {str(error).strip().splitlines()[0]:.200}") from None
+    except BaseException as error:
+        # Each Rust library has a class of this name to itself.
+        if type(error).__name__ != "PanicException":
+            raise
+        raise InputError(f"damaged {kind}") from None
+
+
+def _try_apart(kind: str, data: bytes, intake: Intake) -> None:
+    allowance = intake.allowance
+    limits = (f"{limit:.0f}" for limit in (allowance.limit_bytes, allowance.max_rows, allowance.max_values))
+    command = [sys.executable, "-P", trial.__file__, kind, *limits]
+    if subprocess.run(
+        command, input=data, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=False
+    ).returncode:
+        limit = f"{allowance.limit_bytes / 2**20:,.0f} MiB"
+        raise InputError(f"damaged {kind}, or one that expands to far more than {limit}")
+
+
+def parquet_sheet(data: bytes, intake: Intake) -> Sheet:
+    intake.storage["format"] = "Parquet"
+    _try_apart("Parquet file", data, intake)
+    with _undamaged("Parquet file"):
+        table = pl.scan_parquet(data)
+        header = table.collect_schema().names()
+        intake.allowance.require_table(table.select(pl.len()).collect().item(), len(header))
+        if len(header) > MAX_COLUMNS:
+            raise InputError(f"more than {MAX_COLUMNS:,} columns")
+        frame = table.collect()
+        intake.allowance.require(frame.estimated_size())
+        frame.columns = list(map(str, range(len(header))))
+
+    @cache
+    def sample(at: int) -> list[str]:
+        with _undamaged("Parquet file"):
+            return _as_text(frame.to_series(at).head(SAMPLE_ROWS)).fill_null("").to_list()
+
+    def load(types: Types) -> pl.DataFrame:
+        with _undamaged("Parquet file"):
+            columns = (frame.to_series(at) for at in types)
+            return pl.DataFrame(
+                [each if each.dtype.is_numeric() or each.dtype == pl.Datetime else _as_text(each) for each in columns]
+            )
+
+    return Sheet(header, load, sample, stores_types=True)
+
+
+def _as_text(column: pl.Series) -> pl.Series:
+    if column.dtype.is_nested():
+        return column.is_not_null().replace_strict({True: "a list", False: None}, return_dtype=pl.String)
+    # A time past the calendar's end has no text, and Polars panics at it.
+    return (column.to_physical() if column.dtype in (pl.Datetime, pl.Duration) else column).cast(pl.String)
+
+
+def workbook_sheet(data: bytes, parts: Zip, intake: Intake, zipped: bool) -> Sheet:
+    """In a workbook that is itself `zipped`, the option `part` may have named the file."""
+    import fastexcel
+
+    _check_lengths(parts, intake)
+    if intake.uploaded:  # a checksum shows damage by accident, but a server must outlive any file
+        _try_apart("workbook", data, intake)
+    found: dict[str, tuple[pl.DataFrame, int, int]] = {}
+    with _undamaged("workbook", fastexcel.FastExcelError):
+        book = fastexcel.read_excel(data)
+        wanted = [name for name in book.sheet_names if matches(name, intake.options.part)]
+        for name in wanted or book.sheet_names:
+            frame = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string").to_polars()
+            intake.allowance.require(frame.estimated_size())
+            if frame.height and frame.width:
+                found[name] = frame, *header_among(_texts(frame.head(TITLE_LINES)), intake)
+    tables = [name for name, (_, _, known) in found.items() if known] or list(found)
+    if not tables:
+        raise InputError("the workbook is empty")
+    if len(tables) > 1 or not (wanted or zipped):
+        raise InputError(f"choose a sheet with `part=NAME`: {listed(tables)}")
+    frame, at, _ = found[tables[0]]
+    intake.storage |= {"format": "workbook", "sheet": tables[0]}
+    header, *rows = _texts(frame.slice(at, max(3, SAMPLE_ROWS * 30 // max(frame.width, 30))))
+    header, passed, sample = below_header(header, rows)
+    values = frame.slice(at + 1 + passed)
+    values.columns = list(map(str, range(frame.width)))
+    last = next(filter(any, reversed(list(_texts(values.tail(5))))), [])
+    return Sheet(header, lambda types: values, sample, at + 2 + passed, last=last)
+
+
+def _check_lengths(parts: Zip, intake: Intake) -> None:
+    """The parser makes room for all the texts that are announced, and for each worksheet as a full rectangle."""
+    values = 0
+    for content in map(parts.read, parts.names):
+        if (texts := re.search(rb'uniqueCount="(\d{1,30})', content[:4096])) and int(texts[1]) > len(content):
+            raise InputError("damaged workbook")
+        if b"sheetData" in content:
+            height, width = span_of(content)
+            values += height * width
+            intake.allowance.require(values * _BYTES_A_VALUE)
+            intake.allowance.require_table(height - 1)
+
+
+def _texts(frame: pl.DataFrame) -> Iterator[list[str]]:
+    return ([(entry or "").strip() for entry in row] for row in frame.iter_rows())
+
+
+def span_of(xml: bytes) -> tuple[int, int]:
+    """A worksheet's highest row and column, among references such as `r="AB12"`."""
+    return _span(np.frombuffer(xml, np.uint8))
+
+
+@kernel
+def _span(xml: Array) -> tuple[int, int]:
+    width = height = 0
+    for start in range(1, len(xml) - 3):
+        if xml[start] == _R and xml[start + 1] == _EQUALS and xml[start - 1] <= _SPACE:
+            at, column, row = start + 3, 0, 0
+            while at < len(xml) and _A <= xml[at] | _LOWER_CASE <= _Z:
+                at, column = at + 1, min(26 * column + (xml[at] | _LOWER_CASE) - _A + 1, _FAR)
+            while at < len(xml) and _ZERO <= xml[at] <= _NINE:
+                at, row = at + 1, min(10 * row + xml[at] - _ZERO, _FAR)
+            width, height = max(width, column), max(height, row)
+    return height, width

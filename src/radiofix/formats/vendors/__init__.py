@@ -1,0 +1,1 @@
+"""The files and messages of other programs and of public data sets."""

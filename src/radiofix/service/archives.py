@@ -1,0 +1,143 @@
+"""Moving a whole site between installations. Accounts, access and anyone's positions stay behind."""
+
+from collections.abc import Sequence
+from typing import IO
+
+import msgspec
+
+from radiofix.errors import ConflictError
+from radiofix.formats import archive as files
+from radiofix.model.frames import Georeference
+from radiofix.model.records import time_us_of
+from radiofix.model.scans import Frame
+from radiofix.monitor.status import Status
+from radiofix.monitor.voices import Senders
+from radiofix.radiomap.squares import NO_SQUARES
+from radiofix.service import Database, Progress, no_progress
+from radiofix.service.maps.rebuilds import rebuild
+from radiofix.service.sites import check_name
+from radiofix.service.surveys.imports import list_imports
+from radiofix.service.surveys.spool import Spool
+from radiofix.store import Connection, plans, sites, statuses
+from radiofix.store.database import OpenTransaction, Transactions
+from radiofix.store.survey import replacements, surveys, test_walks, towers
+from radiofix.store.survey.surveys import Import
+
+
+def archive_site(database: Database, name: str, stream: IO[bytes]) -> int:
+    """From one consistent view. Returns the number of survey scans."""
+    with database.read() as connection:
+        site = sites.get(connection, name)
+        records, history = surveys.imports_of(connection, site.id), replacements.histories(connection, site.id)
+        floor_plans = plans.plans_of(connection, site.id)
+        walks, walked = test_walks.listed(connection, site.id), test_walks.scans_of(connection, site.id)
+        manifest = files.Manifest(
+            files.VERSION,
+            site.name,
+            list(site.control_points),
+            [files.ImportEntry(each.source, each.time, each.scans, each.added, *history[each.id]) for each in records],
+            [files.PlanEntry(plans.settings_of(each), each.width_px, each.height_px) for each in floor_plans],
+            plans.drawn_places(connection, site.id).outlines,
+            [files.WalkEntry(each.source, each.time) for each in walks],
+        )
+        contents = files.Contents(
+            manifest,
+            _states(connection, site.id, records),
+            surveys.batches(connection, site.id),
+            (towers.of_import(connection, each.id) for each in records),
+            (plans.picture_data(connection, site.id, each.id) or b"" for each in floor_plans),
+            (walked[each.id] for each in walks),
+        )
+        return files.write_archive(contents, stream)
+
+
+def _states(connection: Connection, site_id: int, records: Sequence[Import]) -> files.States:
+    """Without the numbers of this installation's users, who said what."""
+    numbers: dict[int | None, int] = {record.id: number for number, record in enumerate(records)}
+    return files.States(
+        msgspec.structs.replace(
+            statuses.health_of(connection, site_id)[0], senders=Senders(), reviewed_import=0, screened_scan=0
+        ),
+        [_impersonal(each) for each in statuses.since(connection, site_id).values()],
+        [
+            files.ChangeEntry(key, numbers.get(import_id), change)
+            for key, import_id, change in statuses.changes_of(connection, site_id)
+        ],
+    )
+
+
+def _impersonal(status: Status) -> Status:
+    """What has not proved to stand still may be somebody's phone, and its squares their way through the site."""
+    squares = status.squares if status.surveyed or len(status.pattern) else NO_SQUARES
+    return msgspec.structs.replace(status, votes={}, squares=squares)
+
+
+def is_vacant(database: Transactions, name: str) -> bool:
+    """Whether a restore would overwrite nothing."""
+    with database.read() as connection:
+        site = sites.find(connection, name)
+        return site is None or not (
+            surveys.imports_of(connection, site.id)
+            or site.control_points
+            or statuses.keys_of(connection, site.id)
+            or sites.has_plans(connection, site)
+            or plans.drawn_places(connection, site.id).outlines
+        )
+
+
+def restore_site(
+    database: Transactions, name: str, archive: files.Archive, *, build: bool = True, progress: Progress = no_progress
+) -> list[Import]:
+    """Into a new or empty site, whole or not at all. Its imports come back one by one, and can still be undone."""
+    check_name(name)
+    progress("Reading the archive", 0, 1)
+    manifest, survey, located, states = archive.manifest, Spool(archive.survey()), archive.towers(), archive.states()
+    frame = Frame.WGS84 if any(map(len, located)) else Frame.NONE
+    for part in survey.parts():
+        frame = frame.joined(part.frame)
+    if manifest.control_points:
+        frame.joined(Frame.LOCAL)
+        Georeference(manifest.control_points)
+    with database.write() as connection:
+        site = sites.create(connection, name)
+        if not is_vacant(OpenTransaction(connection), name):
+            raise ConflictError(f"site {name} is not empty; restore the archive under a new name")
+        progress("Storing", 0, 1)
+        entries = [
+            replacements.Entry(each.source, time_us_of(each.time), each.scans, each.added, each.holds, each.replaces)
+            for each in manifest.imports
+        ]
+        ids = replacements.restore_imports(connection, site.id, survey.parts(), entries)
+        for import_id, found in zip(ids, located, strict=True):
+            towers.add(connection, import_id, found)
+        site = sites.update(connection, site, frame=frame, control_points=tuple(manifest.control_points))
+        _restore_states(connection, site, states, ids)
+        _restore_fieldwork(connection, site, archive)
+        if build:
+            rebuild(OpenTransaction(connection), name, progress)
+        return list_imports(OpenTransaction(connection), name)
+
+
+def _restore_states(connection: Connection, site: sites.Site, states: files.States, import_ids: list[int]) -> None:
+    health = msgspec.structs.replace(
+        states.health,
+        reviewed_import=max(import_ids, default=0),
+        screened_scan=surveys.newest_scan(connection, site.id),
+    )
+    version = statuses.health_of(connection, site.id)[1] + 1
+    statuses.save(connection, site, health, version, {each.key: each for each in states.statuses}, ())
+    ids: dict[int | None, int] = dict(enumerate(import_ids))
+    changes = [statuses.LoggedChange(each.key, ids.get(each.shown_by), each.change) for each in states.changes]
+    statuses.log_changes(connection, site.id, changes)
+
+
+def _restore_fieldwork(connection: Connection, site: sites.Site, archive: files.Archive) -> None:
+    manifest = archive.manifest
+    plan_ids = [
+        plans.add(connection, site.id, plan.settings, archive.picture(rank), plan.width_px, plan.height_px)
+        for rank, plan in enumerate(manifest.plans)
+    ]
+    plans.reorder(connection, plan_ids)
+    for number, walk in enumerate(manifest.test_walks):
+        test_walks.add(connection, site.id, walk.source, archive.test_walk(number), time_us_of(walk.time))
+    plans.save_places(connection, site, manifest.places)  # which also marks the map as out of date

@@ -1,0 +1,80 @@
+"""Files that arrive over the network, in any layout that `radiofix import` reads."""
+
+from typing import Literal, NamedTuple
+
+import msgspec
+
+from radiofix.errors import InputError, NotFoundError
+from radiofix.formats.intake import Purpose
+from radiofix.formats.options import ReadOptions
+from radiofix.formats.preview import Preview
+from radiofix.formats.reader import Reader
+from radiofix.model.scans import Scans
+from radiofix.service import Database
+from radiofix.service.access.callers import Caller
+from radiofix.service.fieldwork.acceptance import add_test_walk
+from radiofix.service.fieldwork.taps import Joined, join_scans
+from radiofix.service.site_access import changing, usable_site
+from radiofix.service.surveys.imports import import_surveys, preview_for_site, upload_of
+from radiofix.service.surveys.survey_fit import survey_fit
+from radiofix.store import sites
+from radiofix.store.survey import surveys, test_walks
+
+Use = Literal["survey", "replacement", "test"]
+MAX_EXPANDED_BYTES = 2**29
+MAX_SCANS_READ_BACK = 10_000
+
+
+class File(NamedTuple):
+    name: str
+    data: bytes
+    options: ReadOptions
+
+    def reader(self, purpose: Purpose) -> Reader:
+        return Reader(self.data, self.options, purpose=purpose, name=self.name, max_expanded_bytes=MAX_EXPANDED_BYTES)
+
+
+class Taken(msgspec.Struct, frozen=True):
+    """`id` is the import's or the test walk's. `added` scans were new to the site."""
+
+    id: int
+    scans: int
+    added: int
+    towers: int = 0
+
+
+def preview_file(database: Database, name: str, file: File) -> Preview:
+    reader = file.reader("survey")
+    return preview_for_site(database, name, reader, reader.whole())
+
+
+def take_file(database: Database, caller: Caller, name: str, file: File, use: Use) -> Taken:
+    if use == "test":
+        scans = file.reader("survey").whole()
+        with changing(database, caller, name, "test.add", f"{len(scans)} scans") as transaction:
+            site = sites.get(transaction.connection, name)
+            scans = survey_fit(transaction.connection, site, file.name, [scans]).convert(scans)
+            return Taken(add_test_walk(transaction.connection, site, file.name, scans), len(scans), 0)
+    upload = upload_of(file.reader("survey"))
+    with changing(database, caller, name, "survey.import", f"{len(upload.scans)} scans") as transaction:
+        (record,) = import_surveys(transaction, name, [upload], build=False, replace=use == "replacement")
+        return Taken(record.id, record.scans, record.added, record.towers)
+
+
+def stored_scans(database: Database, caller: Caller, name: str, record_id: int, *, test: bool) -> Scans:
+    """Those of one import or test walk. Contributions come only shuffled, with the site's export."""
+    with database.read() as connection:
+        site_id = usable_site(connection, caller, name).id
+        records = test_walks.listed(connection, site_id) if test else surveys.imports_of(connection, site_id)
+        found = [each for each in records if each.id == record_id]
+        if not found:
+            raise NotFoundError(f"site {name} has no {'test walk' if test else 'import'} {record_id}")
+        if found[0].scans > MAX_SCANS_READ_BACK or found[0].source == surveys.CONTRIBUTIONS:
+            raise InputError(f"contributions, and over {MAX_SCANS_READ_BACK:,} scans, come only with the site's export")
+        if test:
+            return test_walks.scans_of(connection, site_id)[record_id]
+        return surveys.held_by(connection, site_id, record_id)
+
+
+def join_file(database: Database, caller: Caller, name: str, log_id: int, file: File, offset_s: float) -> Joined:
+    return join_scans(database, caller, name, log_id, file.reader("queries").whole(), offset_s)

@@ -1,0 +1,1 @@
+"""A site's stored map: building, loading, calibrating and measuring it."""

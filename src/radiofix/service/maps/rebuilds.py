@@ -1,0 +1,131 @@
+"""Brings a site's stored map up to date with its survey, building only the tiles whose scans changed."""
+
+import hashlib
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from radiofix.errors import StoreError
+from radiofix.model.ids import Radio
+from radiofix.model.scans import Scans
+from radiofix.positioning.tile_builder import build_region, by_region
+from radiofix.radiomap.place_map import survey_points
+from radiofix.radiomap.tile import MAP_FORMAT
+from radiofix.radiomap.tile_plan import TilePlan, plan_tiles
+from radiofix.service import Progress, no_progress
+from radiofix.service.maps.calibration import recalibrated
+from radiofix.store import maps, plans, sites
+from radiofix.store.database import Transactions
+from radiofix.store.maps import TileEntry, Tuned
+from radiofix.store.survey import surveys
+from radiofix.util.arrays import Array, offsets_of, take_rows
+
+# A region is tuned again when its survey has grown or shrunk by this factor.
+RETUNE_FACTOR = 1.25
+
+
+def rebuild(
+    database: Transactions, name: str, progress: Progress = no_progress, up_to: sites.Snapshot | None = None
+) -> None:
+    """Holds the write lock only briefly, and is safe beside other writers and other rebuilds."""
+    while not _attempt(database, name, progress, up_to):
+        pass
+
+
+def _attempt(database: Transactions, name: str, progress: Progress, up_to: sites.Snapshot | None) -> bool:
+    """False if another rebuild removed a tile that this one meant to keep."""
+    with database.read() as connection:
+        site = sites.find(connection, name)
+        if site is None or site.map_is_current:
+            return True
+        if site.map_format > MAP_FORMAT:
+            raise StoreError(f"the map of {name} was built by a newer radiofix; upgrade this one")
+        tuned = maps.tunings_of(connection, site.id) if site.map_format == MAP_FORMAT else {}
+        up_to = up_to or sites.Snapshot(site.survey_version, surveys.newest_scan(connection, site.id))
+        site = site._replace(survey_version=up_to.survey_version)
+        census, drawn = surveys.census(connection, site.id, up_to.newest_scan), plans.drawn_places(connection, site.id)
+        build = _Build(database, site, census, drawn, maps.signatures(connection, site.id), tuned)
+    build.run(progress)
+    try:
+        calibration = recalibrated(database, site, build.used)
+    except maps.TileReplacedError:
+        return False
+    with database.write() as connection:
+        now = sites.find(connection, name, lock=True)
+        if now is None or now.id != site.id or (now.map_format, now.map_version) >= (MAP_FORMAT, site.survey_version):
+            return True
+        if not maps.signatures(connection, site.id).issuperset(build.used):
+            return False
+        maps.publish(connection, site.id, site.survey_version, build.used, build.tuned)
+        maps.save_calibration(connection, site.id, calibration)
+        sites.update(connection, site, map_version=site.survey_version, map_format=MAP_FORMAT)
+    return True
+
+
+@dataclass
+class _Build:
+    database: Transactions
+    site: sites.Site
+    census: Array
+    drawn: plans.Drawn
+    stored: set[str]
+    tuned_before: dict[tuple[Radio, int], Tuned]
+    tuned: dict[tuple[Radio, int], Tuned] = field(default_factory=dict)
+    used: list[str] = field(default_factory=list)
+
+    def run(self, progress: Progress) -> None:
+        for radio in Radio:
+            self._layer(radio, progress)
+
+    def _layer(self, radio: Radio, progress: Progress) -> None:
+        census = self.census[self.census["scanned"] & radio.bit != 0]
+        cubes, starts = np.unique(census["cell"], return_index=True)
+        offsets = np.append(starts, len(census))
+        counts = np.diff(offsets_of(census["scans"])[offsets])
+        planned, done = plan_tiles(cubes, counts, radio), 0
+        contents = {plan.name: census[take_rows(offsets, cubes.searchsorted(plan.cubes))[1]] for plan in planned}
+        points: dict[tuple[int, ...], Array] = {}
+
+        def scans_in(plan: TilePlan) -> Scans:
+            nonlocal done
+            progress(f"Building the {radio.label} map", done, len(planned))
+            done += 1
+            with self.database.read() as connection:
+                newest = int(contents[plan.name]["newest"].max())
+                found = surveys.in_cubes(connection, self.site.id, plan.cubes.tolist(), newest)
+            points[plan.name] = survey_points(found.rows, drawn=bool(self.drawn.outlines))
+            return found
+
+        for region, members in by_region(planned, lambda plan: int(contents[plan.name]["scans"].sum())).items():
+            scans = int(counts[cubes.searchsorted(np.concatenate([plan.core for plan in members]))].sum())
+            tuned = self.tuned_before.get((radio, region))
+            # A survey that was too small to validate is tried again at every change.
+            if tuned and not (tuned.tuning.calibration.held_out and _similar(tuned.scans, scans)):
+                tuned = None
+            version = tuned.version if tuned else self.site.survey_version
+            signatures = {plan.name: self._signature(radio, plan, version, contents[plan.name]) for plan in members}
+            stale = [plan for plan in members if not tuned or signatures[plan.name] not in self.stored]
+            done += len(members) - len(stale)
+            for plan, built in build_region(stale, scans_in, radio, self.site.frame, tuned.tuning if tuned else None):
+                tuned = tuned or Tuned(version, scans, built.tile.tuning)
+                entry = TileEntry(signatures[plan.name], radio, built.tally, plan.core, points.pop(plan.name))
+                self._store(entry, built.tile.to_bytes())
+            self.used += filter(self.stored.__contains__, signatures.values())
+            if tuned:
+                self.tuned[radio, region] = tuned
+
+    def _signature(self, radio: Radio, plan: TilePlan, tuning_version: int, contents: Array) -> str:
+        labels = self.drawn.version, bool(self.drawn.outlines)
+        inputs = MAP_FORMAT, self.site.id, radio.label, plan.name, tuning_version, labels
+        return hashlib.blake2b(repr(inputs).encode() + contents.tobytes(), digest_size=16).hexdigest()
+
+    def _store(self, entry: TileEntry, data: bytes) -> None:
+        with self.database.write() as connection:
+            now = sites.find(connection, self.site.name, lock=True)
+            if now and now.id == self.site.id:
+                maps.add_tile(connection, now.id, self.site.survey_version, entry, data)
+                self.stored.add(entry.signature)
+
+
+def _similar(before: int, now: int) -> bool:
+    return max(before, now) < RETUNE_FACTOR * min(before, now)

@@ -1,0 +1,1 @@
+"""What an administrator watches and keeps: counters, activity, logs and backups."""

@@ -1,1 +1,0 @@
-"""The protocols of other programs, as adapters over `serving.locating` and `serving.contributing`."""

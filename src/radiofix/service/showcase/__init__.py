@@ -1,1 +1,0 @@
-"""The simulated building and street that `radiofix demo` serves."""

@@ -1,0 +1,1 @@
+"""Putting scans into a site's survey, and taking them out again."""

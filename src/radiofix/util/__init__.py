@@ -1,0 +1,1 @@
+"""Arrays, sorting, buffers, threads and the compiler's decorator. Nothing here knows of radios."""
