@@ -94,9 +94,9 @@ def test_a_walk_brings_the_radius_to_hold_the_other_scans(site, method):
 
 
 def test_a_walk_with_a_rough_device_ends_its_refusals(site):
-    rough = noisy(site.others, 15)
+    rough = noisy(site.others, 22)
     assert site.map.evaluate(rough).refusals > 0.1 * len(rough)
-    assert site.map.calibrated(noisy(site.walk, 15, 1)).evaluate(rough).refusals <= 0.03 * len(rough)
+    assert site.map.calibrated(noisy(site.walk, 22, 1)).evaluate(rough).refusals <= 0.03 * len(rough)
 
 
 def test_a_walk_beyond_the_survey_loosens_no_refusal(site):
@@ -151,18 +151,19 @@ def test_the_calibration_outlasts_rebuilds_backups_and_archives(site, run, tmp_p
 
 
 def test_a_later_survey_counts_until_it_is_undone(site, run, database_location, tmp_path):
-    run("import", "office", site.hard)
+    rough = noisy(site.others, 18)
+    run("import", "office", noisy(site.walk, 18, 1))
     with Database(database_location) as database:
         rests_on, scale = basis(database)
-        assert (rests_on, scale > 1.3) == ("later_survey", True)
+        assert (rests_on, scale > 1.1) == ("later_survey", True)
         run("export", "office", tmp_path / "office.radiofix")
         opened = RadioMap.open(tmp_path / "office.radiofix")
         assert opened.calibration["wifi"].rests_on == "later_survey"
         for method in ("auto", "wknn"):
             # The stored map has kept its tuning. That of the archive is new, and has seen the later survey too.
-            found = run("evaluate", "office", site.rest, "--method", method, "--format", "json").json
-            assert 0.88 <= found["radius_coverage"] <= 0.98
-            assert 0.88 <= opened.evaluate(site.rest, method=method).radius_coverage <= 0.98
+            found = run("evaluate", "office", rough, "--method", method, "--format", "json").json
+            assert 0.9 <= found["radius_coverage"] <= 0.98
+            assert 0.9 <= opened.evaluate(rough, method=method).radius_coverage <= 0.98
         undo_import(database, "office", run("imports", "office", "--format", "json").json[-1]["id"])
         assert basis(database) == ("survey", 1)
 
