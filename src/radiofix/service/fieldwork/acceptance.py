@@ -24,6 +24,7 @@ from radiofix.service.fieldwork.layout import survey_positions
 from radiofix.service.maps.calibration import walks_and_survey
 from radiofix.service.maps.stored_maps import Maps
 from radiofix.service.site_access import changing, usable_site
+from radiofix.service.surveys.imports import shown_source
 from radiofix.store import Connection, clock, plans, sites
 from radiofix.store.survey import test_walks
 from radiofix.store.survey.test_walks import Walk as Walk
@@ -75,7 +76,7 @@ def add_test_walk(connection: Connection, site: sites.Site, source: str, scans: 
         raise FrameError(f"these scans are in {scans.frame.description}, and site {site.name} is not")
     if len(scans) + sum(each.scans for each in test_walks.listed(connection, site.id)) > MAX_TEST_SCANS:
         raise ConflictError(f"a site keeps at most {MAX_TEST_SCANS:,} test scans; remove an earlier walk")
-    return test_walks.add(connection, site.id, source, scans)
+    return test_walks.add(connection, site.id, shown_source(source), scans)
 
 
 def keep_test_walks(database: Database, caller: Caller, name: str, files: Sequence[tuple[str, Scans]]) -> list[Walk]:

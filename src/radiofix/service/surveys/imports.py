@@ -77,9 +77,10 @@ def import_surveys(
             site = site._replace(frame=site.frame or fit.frame)
             for each in fit.remarks:
                 remark(f"{source}: {each}")
-            shown = "".join(each if each.isprintable() else "?" for each in source[-_MAX_SOURCE_LENGTH:])
             convert = fit.convert if fit.converts else None
-            record = surveys.add(connection, site.id, counted(upload.parts()), shown, clock.now_us(), convert)
+            record = surveys.add(
+                connection, site.id, counted(upload.parts()), shown_source(source), clock.now_us(), convert
+            )
             if len(located):
                 towers.add(connection, record.id, located)
                 if sum(towers.counts(connection, site.id).values()) > MAX_TOWERS:
@@ -92,6 +93,11 @@ def import_surveys(
         if build:
             absorb(OpenTransaction(connection), name, progress)
     return records
+
+
+def shown_source(source: str) -> str:
+    """A file's name as it is stored."""
+    return "".join(each if each.isprintable() else "?" for each in source[-_MAX_SOURCE_LENGTH:])
 
 
 def undo_import(
