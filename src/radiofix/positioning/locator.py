@@ -1,6 +1,7 @@
 """The modular locator for one site: ask every module, bring the answers into one frame, apply the policy."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -73,8 +74,10 @@ class Locator:
         self.sites: Sites = {self._site_key: site}
 
     def locate(self, queries: Scans, options: Options) -> Fixes:
-        fixes = in_parts(lambda part: self._run(part, options).fixes, queries)
-        return follow(fixes, self.sites, smooth=options.smooth) if options.tracked else fixes
+        if options.tracked:
+            alone = partial(self.locate, options=options.untracked)
+            return follow(alone(queries), self.sites, alone, smooth=options.smooth)
+        return in_parts(lambda part: self._run(part, options).fixes, queries)
 
     def explain(self, queries: Scans, options: Options) -> Iterator[Fix]:
         """Each fix, with what went into it."""

@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Iterator, Mapping, Sequence
 from enum import IntEnum
+from functools import partial
 
 import numpy as np
 
@@ -59,7 +60,8 @@ class SiteSelector:
         if len(self._locators) == 1:
             return self._locators[0].locate(queries, options)
         if options.tracked:
-            return follow(self.locate(queries, options.untracked), self.site_maps, smooth=options.smooth)
+            alone = partial(self.locate, options=options.untracked)
+            return follow(alone(queries), self.site_maps, alone, smooth=options.smooth)
         return in_parts(lambda part: self._locate(part, options), queries)
 
     def _locate(self, queries: Scans, options: Options) -> Fixes:

@@ -10,7 +10,7 @@ from cachetools import TTLCache
 from radiofix.errors import ForbiddenError, InputError, NotFoundError
 from radiofix.model.fixes import Fixes
 from radiofix.model.scans import NO_TIME, Scans
-from radiofix.positioning.tracking import Sites, StateError, resume
+from radiofix.positioning.tracking import Locate, Sites, StateError, resume
 from radiofix.service.access.callers import Caller
 from radiofix.service.devices import LATEST_LIFETIME_S
 
@@ -74,7 +74,7 @@ class Trackers:
             self._states.expire()
 
     def advance(
-        self, found: Fixes, followed: list[Followed], now_us: int, sites: Sites
+        self, found: Fixes, followed: list[Followed], now_us: int, sites: Sites, locate: Locate
     ) -> tuple[Fixes, dict[str, bytes]]:
         """The tracked fixes, and the new states. Queries that are not followed are tracked within this call."""
         rows, states = found.queries.rows.copy(), {}
@@ -87,9 +87,9 @@ class Trackers:
                     states[number, 0] = kept[1]
         found = replace(found, queries=replace(found.queries, rows=rows))
         try:
-            tracked, changed = resume(found, states, sites)
+            tracked, changed = resume(found, states, sites, locate)
         except StateError:  # left by a server of another version
-            tracked, changed = resume(found, {}, sites)
+            tracked, changed = resume(found, {}, sites, locate)
         new = {each.tracker: changed[number, 0] for number, each in enumerate(followed, 1) if each.tracker}
         for tracker, state in new.items():
             self.keep(tracker, now_us, state)

@@ -132,10 +132,16 @@ def _answer(
     if request.follow or options.track or caller.gateway:
         insist, now_us = request.follow or (options.track and len(found) == 1), clock.now_us()
         followed = followed_devices(caller, worker.directory.assets, found.queries, request.device, insist=insist)
+
+    def relocate(shifted: Scans) -> Fixes:
+        if reads_survey(options):
+            about_to_block()
+        return maps.locate(shifted, *question(worker, caller, request))
+
     if options.track and options.smooth:
-        found = follow(found, maps.site_maps, smooth=True)
+        found = follow(found, maps.site_maps, relocate, smooth=True)
     elif options.track:
-        found, states = worker.trackers.advance(found, followed, now_us, maps.site_maps)
+        found, states = worker.trackers.advance(found, followed, now_us, maps.site_maps, relocate)
     fixes = [found[0]] if len(found.rows) == 1 else list(found)
     reports = []
     for device, asset_id, tracker, which in followed:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from radiofix.model.frames import curvature_radii_m
+from radiofix.model.ids import Radio
 from radiofix.model.scans import NO_TIME
 from radiofix.positioning.tracking.motion import (
     DRIFT,
@@ -18,6 +19,7 @@ from radiofix.positioning.tracking.motion import (
     start,
     update,
 )
+from radiofix.positioning.tracking.offsets import OFFSET
 from radiofix.positioning.tracking.stays import STAY, observe, share_of
 from radiofix.util.arrays import Array
 from radiofix.util.jit import kernel
@@ -36,7 +38,14 @@ _POLAR_LAT = 89.0  # beyond it east and north turn too fast to track in
 # A track's latest fix, from which its points count.
 LATEST = np.dtype([("time_us", "i8"), ("site", "i8"), *((name, "f8") for name in ("x_m", "y_m", "lat", "lon"))])
 STATE = np.dtype(
-    [("latest", LATEST), ("motion", MOTION), ("gaits", GAUSSIAN, (GAITS,)), ("level", STAY), ("place", STAY)]
+    [
+        ("latest", LATEST),
+        ("motion", MOTION),
+        ("gaits", GAUSSIAN, (GAITS,)),
+        ("level", STAY),
+        ("place", STAY),
+        ("offsets", OFFSET, (len(Radio),)),
+    ]
 )
 # What the later passes need to know of each step.
 _STEP = np.dtype(

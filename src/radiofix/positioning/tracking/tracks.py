@@ -1,4 +1,7 @@
-"""Tracking whole traces, or carrying a track from one call to the next in a small state."""
+"""Tracking whole traces, or carrying a track from one call to the next in a small state.
+
+Given the `locate` that made the fixes, a track also carries its device's offset.
+"""
 
 import hashlib
 from collections.abc import Mapping
@@ -12,6 +15,7 @@ from radiofix.model.fixes import Fixes
 from radiofix.model.scans import NO_TIME
 from radiofix.positioning.places import confine, name_places
 from radiofix.positioning.tracking.motion import TUNED
+from radiofix.positioning.tracking.offsets import Locate, without_offsets
 from radiofix.positioning.tracking.passes import STATE, hold_places, track_positions
 from radiofix.radiomap.site_map import SiteMap
 from radiofix.util.arrays import Array, frozen, group_by
@@ -29,22 +33,24 @@ class StateError(InputError):
     """These bytes are not the state of a track in this version."""
 
 
-def follow(fixes: Fixes, sites: Sites, *, smooth: bool = False, constants: Array = TUNED) -> Fixes:
+def follow(
+    fixes: Fixes, sites: Sites, locate: Locate | None = None, *, smooth: bool = False, constants: Array = TUNED
+) -> Fixes:
     """Track each device and trace from its start, by its past alone or, with `smooth`, by all of it."""
     firsts, owners = _owners(fixes.queries.rows)
-    return _advance(fixes, owners, np.zeros(len(firsts), STATE), {}, sites, smooth, constants)
+    return _advance(fixes, owners, np.zeros(len(firsts), STATE), {}, sites, locate, smooth, constants)
 
 
-def step(fixes: Fixes, state: bytes | None, sites: Sites) -> tuple[Fixes, bytes]:
+def step(fixes: Fixes, state: bytes | None, sites: Sites, locate: Locate | None = None) -> tuple[Fixes, bytes]:
     """Continue one track with these fixes, whatever their device and trace. A `state` of None begins one."""
     raw, texts = _opened(state)
     states = np.frombuffer(bytearray(raw), STATE)
-    tracked = _advance(fixes, np.zeros(len(fixes), np.int64), states, texts, sites, False, TUNED)
+    tracked = _advance(fixes, np.zeros(len(fixes), np.int64), states, texts, sites, locate, False, TUNED)
     return tracked, _closed(states, tracked.texts)
 
 
 def resume(
-    fixes: Fixes, states: Mapping[tuple[int, int], bytes], sites: Sites
+    fixes: Fixes, states: Mapping[tuple[int, int], bytes], sites: Sites, locate: Locate | None = None
 ) -> tuple[Fixes, dict[tuple[int, int], bytes]]:
     """As `follow`, for scans that arrive in parts. Returns the states that changed, by device and trace."""
     rows = fixes.queries.rows
@@ -53,7 +59,7 @@ def resume(
     opened = [_opened(states.get(name)) for name in names]
     advanced = np.frombuffer(bytearray().join(raw for raw, _ in opened), STATE)
     texts = {key: text for _, each in opened for key, text in each.items()}
-    tracked = _advance(fixes, owners, advanced, texts, sites, False, TUNED)
+    tracked = _advance(fixes, owners, advanced, texts, sites, locate, False, TUNED)
     return tracked, {name: _closed(advanced[at : at + 1], tracked.texts) for at, name in enumerate(names)}
 
 
@@ -66,10 +72,13 @@ def _owners(rows: Array) -> tuple[Array, Array]:
 
 def _advance(
     fixes: Fixes, owners: Array, states: Array, texts: dict[int, str], sites: Sites,
-    smooth: bool, constants: Array,
+    locate: Locate | None, smooth: bool, constants: Array,
 ) -> Fixes:  # fmt: skip
     times_us = frozen(fixes.queries.rows["time_us"].copy())
-    steps, rows = track_positions(states, owners, _order(owners, times_us), times_us, fixes.rows, smooth, constants)
+    order = _order(owners, times_us)
+    if locate:
+        fixes = without_offsets(fixes, states["offsets"], owners, order, locate)
+    steps, rows = track_positions(states, owners, order, times_us, fixes.rows, smooth, constants)
     present = {key: sites[key] for key in set(rows["site"].tolist()) if key in sites}
     for key, site in present.items():
         if site.georeference:

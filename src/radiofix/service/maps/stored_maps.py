@@ -116,8 +116,9 @@ class Maps:
     def follow(self, batches: Iterable[Scans], site: str | None, options: Options) -> Iterator[Fixes]:
         """Track scans as they arrive."""
         states: dict[tuple[int, int], bytes] = {}
+        alone = partial(self.locate, site=site, options=options.untracked)
         for scans in batches:
-            fixes, changed = resume(self.locate(scans, site, options.untracked), states, self.site_maps)
+            fixes, changed = resume(alone(scans), states, self.site_maps, alone)
             states |= changed
             yield fixes
 
