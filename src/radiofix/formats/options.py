@@ -26,7 +26,7 @@ class ReadOptions(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True,
         tuple[tuple[str, str], ...], _about("What a column holds, as ROLE=NAME, such as rssi=Power. Repeatable.")
     ] = ()
     radio: Annotated[
-        Literal["wifi", "cell", "ble"] | None, _about("The radio of a table that names none (default: wifi).")
+        Literal["wifi", "cell", "ble", "uwb"] | None, _about("The radio of a table that names none (default: wifi).")
     ] = None
     not_heard: Annotated[float | None, _about("The level that stands for a transmitter that was not heard.")] = None
     levels: Annotated[

@@ -19,7 +19,7 @@ IMPOSSIBLE = "impossible readings"
 
 _decoder = msgspec.json.Decoder(Scan)
 _LABELS = {"id", "ssid", "device", "trace", "floor", "building", "place"}
-_RADIOS = ("wifi", "cell", "ble")
+_RADIOS = ("wifi", "cell", "ble", "uwb")
 
 
 def decode_scan(text: str | bytes, notes: Notes) -> Scan:

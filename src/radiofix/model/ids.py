@@ -16,25 +16,26 @@ NO_TEXT = 0
 FAMILY_BITS = 12
 
 # "gsm" also stands for any cell that does not name its technology.
-KINDS = ("text", "wifi", "ble", "gsm", "wcdma", "lte", "nr")
-_TECHNOLOGIES = KINDS[3:]
+KINDS = ("text", "wifi", "ble", "gsm", "wcdma", "lte", "nr", "uwb")
+_TECHNOLOGIES = KINDS[3:7]
 _MAC = re.compile(r"[0-9a-f]{2}([:-]?)(?:[0-9a-f]{2}\1){4}[0-9a-f]{2}|[0-9a-f]{2}(?:\.?[0-9a-f]{2}){5}")
 _PADDING = re.compile(r"(?<=:)0+(?=\d+(?::|$))")  # a network is often written as 231:01
 _CACHED_IDS = 1 << 17
 
 
 class Radio(Enum):
-    """A kind of transmitter with a radio map of its own, shortest range first."""
+    """A kind of transmitter with a radio map of its own, in the order of their keys."""
 
     WIFI = "wifi", 1, 2
     BLE = "ble", 2, 3
     CELL = "cell", 3, 7
+    UWB = "uwb", 7, 8
 
     def __init__(self, label: str, first_kind: int, end_kind: int) -> None:
         self.label = label
         self.bit = 1 << (first_kind - 1)
         self.first_key = first_kind << KIND_SHIFT
-        self.end_key = end_kind << KIND_SHIFT
+        self.end_key = min(end_kind << KIND_SHIFT, 2**63 - 1)
 
     @classmethod
     def of_key(cls, key: int) -> "Radio":

@@ -12,7 +12,7 @@ import numpy as np
 from radiofix.errors import InputError
 from radiofix.model.decoder import IMPOSSIBLE, Notes, tidy_label
 from radiofix.model.ids import IDENTIFY, NO_TEXT, Radio, opted_out, text_key
-from radiofix.model.scans import NO_TIME, READING, ROW, WEAKEST_DBM, Frame, Scans
+from radiofix.model.scans import NO_TIME, RANGES_M, READING, ROW, WEAKEST_DBM, Frame, Scans, implied_dbm
 from radiofix.model.structs import MAX_COORDINATE_M, MAX_EXTRA_BYTES, Gnss, Position, Reading, Scan
 
 OPTED_OUT = "readings of networks named _nomap"
@@ -23,7 +23,7 @@ _NOWHERE = Position()
 _RADIOS = [(radio.label, radio.bit, IDENTIFY[radio]) for radio in Radio]
 
 # One of READING. Packing each at once is much quicker than having NumPy convert a list of tuples.
-_ENTRY = struct.Struct("<qfffq")
+_ENTRY = struct.Struct("<qfffqff")
 
 
 class ScansBuilder:
@@ -69,6 +69,13 @@ class ScansBuilder:
         for reading in heard:
             rssi_dbm, age_s, ssid = reading.rssi_dbm, reading.age_s, reading.ssid
             key, name = identify(reading.id)
+            range_m = range_sd_m = nan
+            if reading.range_m is not None and RANGES_M[0] <= reading.range_m <= RANGES_M[1]:
+                range_m = reading.range_m
+                if reading.range_sd_m is not None and 0 < reading.range_sd_m <= RANGES_M[1]:
+                    range_sd_m = reading.range_sd_m
+                if rssi_dbm is None or not WEAKEST_DBM <= rssi_dbm < 0:
+                    rssi_dbm = float(implied_dbm(range_m))
             # Devices write 0, 127 or 2147483647 for "unknown".
             if rssi_dbm is None or not WEAKEST_DBM <= rssi_dbm < 0 or not name:
                 self._notes[OPTED_OUT if opted_out(reading.id) else IMPOSSIBLE] += 1
@@ -79,7 +86,8 @@ class ScansBuilder:
                     continue
                 network = networks[ssid] = self._key(ssid)
             try:
-                entry = pack(key, rssi_dbm, nan if age_s is None else age_s, reading.frequency_mhz or nan, network)
+                age_s, frequency_mhz = nan if age_s is None else age_s, reading.frequency_mhz or nan
+                entry = pack(key, rssi_dbm, age_s, frequency_mhz, network, range_m, range_sd_m)
             except OverflowError:
                 self._notes[IMPOSSIBLE] += 1
                 continue

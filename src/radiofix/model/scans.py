@@ -17,10 +17,12 @@ from radiofix.util.arrays import Array, frozen, keep_values, offsets_of, take_ro
 NO_TIME = np.iinfo(np.int64).min
 DAY_US = 86_400_000_000
 WEAKEST_DBM = -160.0
+# A bias can make a short range negative. Beyond these, a device means "unknown".
+RANGES_M = (-100.0, 100_000.0)
 _RECORDS_AT_ONCE = 2000
 _NOWHERE = Position()
 
-# The store keeps these two layouts byte for byte: changing either needs a migration.
+# The store keeps ROW byte for byte, and READING as `packed_readings.py` says: changing either needs a migration.
 # Text fields hold keys into `Scans.texts`, or 0. Missing numbers are NaN.
 ROW = np.dtype(
     [
@@ -43,7 +45,17 @@ ROW = np.dtype(
         ("partial", "u1"),
     ]
 )
-READING = np.dtype([("key", "<i8"), ("rssi_dbm", "<f4"), ("age_s", "<f4"), ("frequency_mhz", "<f4"), ("ssid", "<i8")])
+READING = np.dtype(
+    [
+        ("key", "<i8"),
+        ("rssi_dbm", "<f4"),  # never missing: a range that came alone has its `implied_dbm`
+        ("age_s", "<f4"),
+        ("frequency_mhz", "<f4"),
+        ("ssid", "<i8"),
+        ("range_m", "<f4"),
+        ("range_sd_m", "<f4"),
+    ]
+)
 ROW_TEXTS = ("building", "floor", "place", "device", "trace", "extra")
 
 # What pooling adds to a reading: its standard deviation, and the share of the pooled scans that heard it.
@@ -165,8 +177,23 @@ def plain_readings(keys: Array, rssi_dbm: Array) -> Array:
     readings = np.zeros(len(keys), READING)
     readings["key"] = keys
     readings["rssi_dbm"] = rssi_dbm
-    readings["age_s"] = readings["frequency_mhz"] = np.nan
+    readings["age_s"] = readings["frequency_mhz"] = readings["range_m"] = readings["range_sd_m"] = np.nan
     return readings
+
+
+def implied_dbm(range_m: Array | float) -> Array:
+    """The level that is usual at a range, −40 − 30 log₁₀ d, so that whatever works on levels works on ranges too.
+
+    Its odd fraction, which no radio reports, is how `measured_dbm` knows it again.
+    """
+    distance_m = np.clip(np.asarray(range_m, np.float32).astype(np.float64), 1, 9000)
+    return np.asarray(np.round(-80 - 60 * np.log10(distance_m)) / 2 - 2**-10, np.float32)
+
+
+def measured_dbm(readings: Array) -> Array:
+    """The levels that devices reported: NaN where a range came alone."""
+    levels_dbm = readings["rssi_dbm"]
+    return np.where(levels_dbm == implied_dbm(readings["range_m"]), np.float32("nan"), levels_dbm)
 
 
 def _records(scans: Scans) -> Iterator[Scan]:
@@ -176,8 +203,10 @@ def _records(scans: Scans) -> Iterator[Scan]:
         map(
             Reading,
             [texts[key] for key in keys],
-            *(_decimals(scans.readings[name]) for name in ("rssi_dbm", "age_s", "frequency_mhz")),
+            _decimals(measured_dbm(scans.readings)),
+            *(_decimals(scans.readings[name]) for name in ("age_s", "frequency_mhz")),
             [texts.get(key) for key in scans.readings["ssid"].tolist()],
+            *(_decimals(scans.readings[name]) for name in ("range_m", "range_sd_m")),
         )
     )
     times = scans.rows["time_us"].astype("datetime64[us]").tolist()  # NO_TIME is NumPy's NaT, and becomes None

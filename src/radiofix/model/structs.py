@@ -22,13 +22,15 @@ class Record(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True
 
 
 class Reading(Record, frozen=True, gc=False):
-    """One transmitter, heard once."""
+    """One transmitter, heard once. It needs a level or a range, which is as the device reports it, bias and all."""
 
     id: Text
-    rssi_dbm: float | None
+    rssi_dbm: float | None = None
     age_s: Amount | None = None
     frequency_mhz: Amount | None = None
     ssid: Text | None = None
+    range_m: float | None = None
+    range_sd_m: float | None = None
 
 
 Readings = Annotated[list[Reading], Meta(max_length=MAX_READINGS)]
@@ -75,6 +77,7 @@ class Scan(Record, frozen=True):
     partial: bool = False
     heading_deg: Amount | None = None
     extra: dict[str, Any] | None = None
+    uwb: Readings | None = None
 
     def __post_init__(self) -> None:
         if self.position and self.position.x_m is not None and self.position.lat is not None:

@@ -1,4 +1,4 @@
-"""The Wi-Fi, cell and BLE modules: one class, since they differ only in their maps and thresholds."""
+"""The Wi-Fi, cell, BLE and UWB modules: one class, since they differ only in their maps and thresholds."""
 
 import numpy as np
 
@@ -21,10 +21,10 @@ from radiofix.radiomap.tile_plan import homes_of
 from radiofix.util.arrays import Array, owners_of
 from radiofix.util.jit import kernel
 
-_RANKS = {Radio.WIFI: 20, Radio.BLE: 30, Radio.CELL: 40}
+_RANKS = {Radio.UWB: 15, Radio.WIFI: 20, Radio.BLE: 30, Radio.CELL: 40}
 # The cascade wants three transmitters 10 dB above the weakest level that their technology reports.
 _ENOUGH = 3
-_THRESHOLDS_DBM = {"wifi": -90, "ble": -90, "gsm": -103, "wcdma": -111, "lte": -130, "nr": -146}
+_THRESHOLDS_DBM = {"wifi": -90, "ble": -90, "gsm": -103, "wcdma": -111, "lte": -130, "nr": -146, "uwb": -160}
 _THRESHOLD_BY_KIND = np.array([_THRESHOLDS_DBM.get(kind, 0) for kind in KINDS])
 _EXPLAINED_NEIGHBOURS = 5
 _OUTSIDE = int(Reason.OUTSIDE_SURVEY)

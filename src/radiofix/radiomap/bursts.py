@@ -8,7 +8,7 @@ from radiofix.model.scans import SPREAD, Frame, Scans, plain_readings
 from radiofix.radiomap.freshness import MAX_AGE_S, fresh_readings
 from radiofix.radiomap.groups import trace_groups
 from radiofix.radiomap.observations import pool, single_readings
-from radiofix.util.arrays import Array, group_means
+from radiofix.util.arrays import Array, group_by, group_means, offsets_of, owners_of
 
 _GNSS = ("gnss_lat", "gnss_lon", "gnss_accuracy_m", "gnss_age_s")
 
@@ -23,6 +23,7 @@ def pool_bursts(scans: Scans, *, always: bool = False) -> Scans:
     single = single_readings(fresh.offsets, transmitters, fresh.readings["rssi_dbm"], scans.rows["partial"])
     offsets, entries, partial = pool(single, groups, len(keys))
     readings = plain_readings(keys[entries["transmitter"]], entries["rssi_dbm"])
+    readings["range_m"] = _median_ranges_m(fresh, groups[owners_of(fresh.offsets)], transmitters)
     spread = np.empty(len(entries), SPREAD)
     spread["sd_db"], spread["share"] = entries["sd_db"], entries["share"]
     rows = _summaries(scans, groups)
@@ -34,6 +35,15 @@ def pool_bursts(scans: Scans, *, always: bool = False) -> Scans:
         spread["share"][mine] /= np.repeat(listened, np.diff(offsets))[mine]
         rows["scanned"][listened > 0] |= radio.bit
     return Scans(rows, offsets, readings, scans.texts, spread)
+
+
+def _median_ranges_m(scans: Scans, groups: Array, transmitters: Array) -> Array:
+    """For each pair of a group and a transmitter, in order. A blocked path makes a few ranges far too long."""
+    ranges_m, pairs = scans.readings["range_m"], group_by(groups, transmitters)[1]
+    starts, ranged = offsets_of(np.bincount(pairs))[:-1], np.bincount(pairs, ~np.isnan(ranges_m)).astype(np.int64)
+    ordered_m = ranges_m[np.lexsort((ranges_m, pairs))]  # NaN sorts last
+    medians_m: Array = (ordered_m[starts + np.maximum(ranged - 1, 0) // 2] + ordered_m[starts + ranged // 2]) / 2
+    return medians_m
 
 
 def _summaries(scans: Scans, groups: Array) -> Array:

@@ -34,7 +34,7 @@ class _Sizes(NamedTuple):
         return max(side // self.sides_a_border, self.least_border)
 
 
-_SIZES = {Radio.WIFI: _Sizes(8, 2, 1, 8), Radio.BLE: _Sizes(8, 2, 1, 8), Radio.CELL: _Sizes(64, 8, 2, 4)}
+_SIZES = dict.fromkeys(Radio, _Sizes(8, 2, 1, 8)) | {Radio.CELL: _Sizes(64, 8, 2, 4)}
 _CAMPUS = 8
 _SMALL_SITE_SCANS = 50_000
 # A core that holds more is quartered, so that a new scan's tiles are rebuilt in a few seconds.

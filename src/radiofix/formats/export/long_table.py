@@ -7,8 +7,10 @@ import polars as pl
 
 from radiofix.formats.table.csv_text import ALTERED
 from radiofix.model.ids import Radio
-from radiofix.model.scans import NO_TIME, Frame, Scans
+from radiofix.model.scans import NO_TIME, Frame, Scans, measured_dbm
 from radiofix.util.arrays import Array, owners_of
+
+_RANGES = ("range_m", "range_sd_m")
 
 
 def long_table(scans: Scans, first_number: int, *, guarded: bool) -> pl.DataFrame:
@@ -50,8 +52,10 @@ def long_table(scans: Scans, first_number: int, *, guarded: bool) -> pl.DataFram
         "owner": owners,
         "radio": pl.Series([each.label for each in radios])[radio],
         "id": text(readings["key"]),
-        **{name: number(readings[name]) for name in ("rssi_dbm", "age_s", "frequency_mhz")},
+        "rssi_dbm": number(measured_dbm(readings)),
+        **{name: number(readings[name]) for name in ("age_s", "frequency_mhz")},
         "ssid": text(readings["ssid"]),
+        **{name: number(readings[name]) for name in _RANGES},
     }
     parts = [pl.DataFrame(heard), pl.DataFrame({"owner": np.flatnonzero(rows["scanned"] == 0)})]
     for at, each in enumerate(radios):
@@ -59,7 +63,8 @@ def long_table(scans: Scans, first_number: int, *, guarded: bool) -> pl.DataFram
         parts.append(pl.DataFrame({"owner": np.flatnonzero(silent)}).with_columns(radio=pl.lit(each.label)))
     table = pl.concat(parts, how="diagonal").sort("owner", maintain_order=True)
     about = about[table["owner"]]
-    return pl.DataFrame([*about[:, :11], *table.drop("owner"), *about[:, 11:]])
+    # The ranges come last, so that the other columns keep their numbers.
+    return pl.DataFrame([*about[:, :11], *table.drop("owner", *_RANGES), *about[:, 11:], *table.select(_RANGES)])
 
 
 def _texts(keys: Array, texts: Mapping[int, str], guarded: bool) -> pl.Series:

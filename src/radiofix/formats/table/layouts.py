@@ -8,7 +8,7 @@ from radiofix.errors import InputError
 from radiofix.formats.containers import HEAD_BYTES, read_all
 from radiofix.formats.intake import Intake
 from radiofix.formats.table.long import WIGLE, app_of, long_rows, read_long
-from radiofix.formats.table.roles import roles_of
+from radiofix.formats.table.roles import is_long, roles_of
 from radiofix.formats.table.sheets import Sheet, decoded, text_sheet
 from radiofix.formats.table.wide import read_wide
 from radiofix.formats.vendors import wigle
@@ -49,6 +49,6 @@ def read_text(
 
 def read_sheet(sheet: Sheet, intake: Intake) -> Scans:
     roles = roles_of(sheet, intake, from_app=app_of(sheet) is not None)
-    if "rssi" in roles or "asu" in roles:
+    if is_long(roles):
         return read_long(long_rows(sheet, roles, intake))
     return read_wide(sheet, roles, intake)

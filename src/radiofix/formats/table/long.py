@@ -12,6 +12,7 @@ from radiofix.formats.quality import MAX_GAP_S, MAX_TRAVEL_M, POOR_FIX, STALE_FI
 from radiofix.formats.table.columns import OF_READINGS, ROLES, listed, plain
 from radiofix.formats.table.keys import keys_of
 from radiofix.formats.table.levels import MAY_BE_UNSIGNED, audible, doubtful, in_dbm
+from radiofix.formats.table.ranges import metres_in, with_implied
 from radiofix.formats.table.readings import (
     LEFT_OUT,
     Heard,
@@ -21,6 +22,7 @@ from radiofix.formats.table.readings import (
     mark_scanned,
     split_at_repeats,
 )
+from radiofix.formats.table.roles import is_long
 from radiofix.formats.table.rows import Rows, describe, loaded
 from radiofix.formats.table.scan_metadata import POSITION_ROLES, reject_notes, scan_metadata_of
 from radiofix.formats.table.sheets import Sheet
@@ -73,7 +75,7 @@ def long_rows(sheet: Sheet, roles: dict[str, int], intake: Intake) -> Rows:
     app, names = app_of(sheet), list(map(plain, sheet.header))
     intake.layout = app.name if app else "long table"
     roles = roles | {role: names.index(name) for role, name in (app.roles if app else {}).items() if name in names}
-    if "rssi" not in roles and "asu" not in roles:
+    if not is_long(roles):
         raise InputError(f"no column gives the level among {listed(sheet.header)}; use `column=rssi=NAME`")
     if "id" not in roles and "cell" not in roles:
         if "ssid" not in roles:
@@ -93,6 +95,11 @@ def read_long(rows: Rows) -> Scans:
     transmitters = transmitters_of(rows, intake.options.radio or (app.radio if app else None))
     bits = transmitters.bits.take(transmitters.of_row)
     rssi_dbm, ssid = _levels(rows, transmitters, bits, app), _ssids(rows, transmitters, bits)
+    ranges_m = [
+        metres_in(rows, role, rows.names[role]) for role in ("range", "range_sd") if {role, "range"} <= set(rows.names)
+    ]
+    if ranges_m:
+        rssi_dbm = with_implied(rssi_dbm, ranges_m[0])
     reject_notes(rows, np.isnan(rssi_dbm))
     age_s = _amounts(rows, "age_s") if "age_s" in rows else _amounts(rows, "age_ms") / 1000
     scan, firsts = _scans(rows, transmitters.of_row)
@@ -115,7 +122,8 @@ def read_long(rows: Rows) -> Scans:
     wanted = scanned > 0 if app else ~heads.bad
     if not wanted.all():
         result, scan = result[wanted], (np.cumsum(wanted, dtype=np.int32) - 1)[scan]
-    heard = Heard(np.where(keep, scan, LEFT_OUT), transmitters.of_row, rssi_dbm, age_s, _frequencies(rows, bits), ssid)
+    owners = np.where(keep, scan, LEFT_OUT)
+    heard = Heard(owners, transmitters.of_row, rssi_dbm, age_s, _frequencies(rows, bits), ssid, *ranges_m)
     return build_scans(result, transmitters.keys, heard, rows.texts, intake)
 
 

@@ -20,7 +20,7 @@ _ABSENT = np.empty(0, np.float32)
 
 
 class Heard(NamedTuple):
-    """One entry for each reading. The last three may be empty."""
+    """One entry for each reading. The last five may be empty."""
 
     scan: Array  # an index into the rows, or LEFT_OUT
     transmitter: Array  # an index into the keys
@@ -28,6 +28,8 @@ class Heard(NamedTuple):
     age_s: Array = _ABSENT
     frequency_mhz: Array = _ABSENT
     ssid: Array = np.empty(0, np.int64)
+    range_m: Array = _ABSENT
+    range_sd_m: Array = _ABSENT
 
 
 def distinct(*columns: pl.Series) -> tuple[Array, Array]:
@@ -59,7 +61,7 @@ def build_scans(rows: Array, keys: Array, heard: Heard, texts: Mapping[int, str]
     """Of a transmitter's repeats within a scan, the freshest is kept, then the strongest."""
     ordered, ranks = np.unique(keys, return_inverse=True)
     with np.errstate(over="ignore"):  # in the levels of readings that are left out
-        columns = [np.require(column, kind, ["C", "W"]) for column, kind in zip(heard, "iifffq", strict=True)]
+        columns = [np.require(column, kind, ["C", "W"]) for column, kind in zip(heard, "iifffqff", strict=True)]
     readings = np.empty(len(heard.scan), READING)
     offsets, repeats = _gather(readings, len(rows), ordered, ranks.astype(np.int32), *columns)
     intake.dropped(REPEATED, repeats)
@@ -74,6 +76,7 @@ def build_scans(rows: Array, keys: Array, heard: Heard, texts: Mapping[int, str]
 def _gather(
     readings: Array, count: int, keys: Array, ranks: Array,
     scan: Array, transmitter: Array, rssi_dbm: Array, age_s: Array, frequency_mhz: Array, ssid: Array,
+    range_m: Array, range_sd_m: Array,
 ) -> tuple[Array, int]:  # fmt: skip
     """Fill `readings` by scan, then by key. Returns the offsets, and the number of repeats."""
     starts = np.zeros(count + 1, np.int64)
@@ -110,6 +113,9 @@ def _gather(
             known = len(frequency_mhz) and frequency_mhz[at] == frequency_mhz[at] != 0
             reading["frequency_mhz"] = frequency_mhz[at] if known else np.nan
             reading["ssid"] = ssid[at] if len(ssid) else 0
+            ranged = len(range_m) and range_m[at] == range_m[at]
+            reading["range_m"] = range_m[at] if ranged else np.nan
+            reading["range_sd_m"] = range_sd_m[at] if ranged and len(range_sd_m) and range_sd_m[at] > 0 else np.nan
             size += 1
         offsets[owner + 1] = size
     return offsets, starts[-1] - size

@@ -23,7 +23,19 @@ _MEANINGS = {
     "trace": "trace", "x": "x coordinate", "y": "y coordinate", "lat": "latitude", "lon": "longitude",
     "floor": "floor", "building": "building", "place": "place",
 }  # fmt: skip
-_SIGNED = {"rssi", "asu", *_COORDINATES, "gnss_lat", "gnss_lon", "gnss_age", "heading", "age_s", "age_ms", "fix_age_ms"}
+_SIGNED = {
+    "rssi",
+    "asu",
+    "range",
+    *_COORDINATES,
+    "gnss_lat",
+    "gnss_lon",
+    "gnss_age",
+    "heading",
+    "age_s",
+    "age_ms",
+    "fix_age_ms",
+}
 # These are given to so many things that they yield to any other name of their role.
 _VAGUE = {"id", "label", "sample", "path", "track", "epoch"}
 _CELL_AREA = ("mcc", "mnc", "lac", "tac")
@@ -48,7 +60,9 @@ def roles_of(sheet: Sheet, intake: Intake, *, from_app: bool = False) -> dict[st
             roles[role] = rivals[role][0]
             if len(free.pop(plain(name := sheet.header[roles[role]]))) > 1:
                 raise InputError(f"two columns are named {name!r}; rename or remove one")
-    long = "rssi" in roles or "asu" in roles
+    if from_app or ("cell" in roles and "range" not in settled and not known_layout):  # there, it is a cell's reach
+        roles.pop("range", None)
+    long = is_long(roles)
     unread = {*(() if long else ("id", "scan")), *(_OF_POSITION if intake.purpose == "queries" else ())}
     for role, columns in rivals.items():
         if role in _MEANINGS and role not in unread and len({tuple(sheet.sample(at)) for at in columns}) > 1:
@@ -58,6 +72,11 @@ def roles_of(sheet: Sheet, intake: Intake, *, from_app: bool = False) -> dict[st
     if long and not known_layout:
         _check_long(sheet, roles, settled, sorted(chain.from_iterable(free.values())), intake)
     return roles
+
+
+def is_long(roles: dict[str, int]) -> bool:
+    """Whether each row is one reading."""
+    return "rssi" in roles or "asu" in roles or ("range" in roles and "id" in roles)
 
 
 def _proposed(sheet: Sheet, role: str, free: dict[str, list[int]], roles: dict[str, int]) -> list[int]:

@@ -24,6 +24,7 @@ _RADIOS = {
     **dict.fromkeys(("wifi", "wlan", "ap"), Radio.WIFI),
     **dict.fromkeys(("ble", "bt", "btle", "bluetooth", "bluetoothle", "beacon", "ibeacon", "eddystone"), Radio.BLE),
     **dict.fromkeys(("cell", "cellular", *map(plain, TECHNOLOGIES)), Radio.CELL),
+    "uwb": Radio.UWB,
 }
 _WIGLE_CELL = re.compile(r"(\d{1,6})_(\d{1,10})_(\d{1,19})")
 _ROUNDED = r"^\d([.,]\d+)?E\+\d+$"
@@ -68,7 +69,7 @@ def transmitters_of(rows: Rows, default: str | None) -> Transmitters:
             keys[which] = transmitter_keys(radio, ids.filter(which), rows.texts)
     if not keys.all():
         # A row with neither id nor level stands for a scan that heard nothing.
-        level = rows.frame["rssi" if "rssi" in rows else "asu"].is_not_null().to_numpy()
+        level = rows.frame[next(role for role in ("rssi", "asu", "range") if role in rows)].is_not_null().to_numpy()
         counts, named = np.bincount(numbers[level], minlength=len(keys)) * (keys == 0), ids.is_not_null().to_numpy()
         for what, mask in (
             (OTHER_RADIOS, bits == 0),
@@ -97,7 +98,7 @@ def _radio_bits(table: pl.DataFrame, rows: Rows, numbers: Array, default: str | 
         unknown = (found == 0) & table["radio"].is_not_null().to_numpy()
         rows.reject(
             unknown[numbers],
-            "is not wifi, ble or a cell technology; to pass over the column, add `column=radio=`",
+            "is not wifi, ble, uwb or a cell technology; to pass over the column, add `column=radio=`",
             "radio",
         )
     return found

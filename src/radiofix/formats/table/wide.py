@@ -1,6 +1,7 @@
 """Tables with a row for each scan and a column for each transmitter."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -12,7 +13,8 @@ from radiofix.formats.intake import Intake
 from radiofix.formats.options import IGNORE
 from radiofix.formats.table.columns import OF_READINGS, column_named, listed, plain
 from radiofix.formats.table.levels import MAY_BE_UNSIGNED, NOT_HEARD, audible, doubtful, in_dbm
-from radiofix.formats.table.readings import Heard, build_scans
+from radiofix.formats.table.ranges import RangeColumn, metres_in, range_columns, with_implied, without_level_word
+from radiofix.formats.table.readings import LEFT_OUT, Heard, build_scans
 from radiofix.formats.table.roles import MAC, holds_addresses
 from radiofix.formats.table.rows import Rows, describe, loaded
 from radiofix.formats.table.scan_metadata import reject_notes, scan_metadata_of
@@ -47,11 +49,12 @@ def read_wide(sheet: Sheet, roles: dict[str, int], intake: Intake) -> Scans:
         # UJIIndoorLoc's LONGITUDE and LATITUDE are Web Mercator metres.
         roles = {{"lon": "x", "lat": "y"}.get(role, role): at for role, at in roles.items()}
     ignored = {column_named(sheet.header, name) for role, name in intake.options.column if role == IGNORE}
-    taken = ignored | {at for role, at in roles.items() if role not in ("id", "cell")}
+    ranged = [each for each in range_columns(sheet.header) if each.at not in ignored]
+    taken = ignored | {each.at for each in ranged} | {at for role, at in roles.items() if role not in ("id", "cell")}
     candidates = [at for at, name in enumerate(names) if at not in taken and not _NEVER.fullmatch(name)]
     sure = {at for at in candidates if _SURELY.fullmatch(names[at]) or MAC.search(sheet.header[at])}
     roles = {role: at for role, at in roles.items() if role not in OF_READINGS and role != "scan"}
-    columns = roles | {str(at): at for at in candidates}
+    columns = roles | {str(at): at for at in (*candidates, *(each.at for each in ranged))}
     rows = loaded(sheet, intake, columns, {str(at): pl.Float32 for at in sure})
     if not len(rows) and roles:
         return Scans.concatenate([])
@@ -65,13 +68,16 @@ def read_wide(sheet: Sheet, roles: dict[str, int], intake: Intake) -> Scans:
     def lists_addresses(at: int) -> bool:
         return len(set(sheet.sample(at))) > 1 and holds_addresses(sheet.sample(at))
 
-    if (len(levels) < 2 and not sure and unused) or not levels or any(map(lists_addresses, unused)):
+    too_few = not ranged and ((len(levels) < 2 and not sure and unused) or not levels)
+    if too_few or any(map(lists_addresses, unused)):
         raise InputError(
             f"cannot tell which columns hold signal levels in dBm among {listed(sheet.header)}; {_NAME_COLUMNS}; "
             "if the levels are positive, say what they are with `levels=unsigned` or `levels=percent`"
         )
-    describe(sheet, intake, roles, levels)
-    return matrix_scans(rows, {str(at): values for at, values in levels.items()}, scan_metadata_of(rows))
+    describe(sheet, intake, roles, levels | {each.at: np.empty(0) for each in ranged})
+    for at in levels if ranged else ():
+        rows.names[str(at)] = without_level_word(rows.names[str(at)], ranged)
+    return matrix_scans(rows, {str(at): values for at, values in levels.items()}, scan_metadata_of(rows), ranged)
 
 
 def _refuse_long(sheet: Sheet, roles: dict[str, int], names: list[str]) -> None:
@@ -104,7 +110,7 @@ def _levels(rows: Rows, column: str, sure: bool) -> Array | None:
     return values
 
 
-def matrix_scans(rows: Rows, columns: dict[str, Array], result: Array) -> Scans:
+def matrix_scans(rows: Rows, columns: dict[str, Array], result: Array, ranged: Sequence[RangeColumn] = ()) -> Scans:
     """`columns` holds the levels under each of `rows.names`, and `result` a ROW for each of `rows`."""
     intake, options = rows.intake, rows.intake.options
     keys = {column: key for column in columns if (key := _key(rows, column, result))}
@@ -128,11 +134,34 @@ def matrix_scans(rows: Rows, columns: dict[str, Array], result: Array) -> Scans:
     full = len(levels) == len(rows) * len(ordered)
     filler = _filler(rssi_dbm, rows, result) if full and options.not_heard is None else np.nan
     intake.dropped(IMPOSSIBLE, np.count_nonzero(~audible(rssi_dbm) & (rssi_dbm != filler)))
-    keep = audible(rssi_dbm) & (rssi_dbm != filler) & ~rows.bad[scan]
-    heard = Heard((np.cumsum(~rows.bad) - 1)[scan[keep]], transmitter[keep], rssi_dbm[keep])
-    return build_scans(
-        result[~rows.bad], np.array([keys[each] for each in ordered], np.int64), heard, rows.texts, intake
-    )
+    keep = audible(rssi_dbm) & (rssi_dbm != filler)
+    known, heard = [keys[each] for each in ordered], Heard(scan[keep], transmitter[keep], rssi_dbm[keep])
+    if ranged:
+        known, heard = _with_ranges(rows, result, ranged, known, heard)
+    heard = heard._replace(scan=np.where(rows.bad, LEFT_OUT, np.cumsum(~rows.bad) - 1)[heard.scan])
+    return build_scans(result[~rows.bad], np.array(known, np.int64), heard, rows.texts, intake)
+
+
+def _with_ranges(
+    rows: Rows, result: Array, ranged: Sequence[RangeColumn], keys: list[int], heard: Heard
+) -> tuple[list[int], Heard]:
+    """The keys and the readings, once each range has joined its transmitter's level."""
+    found = {}
+    for each in ranged:
+        column = str(each.at)
+        values = metres_in(rows, column, rows.names[column])
+        rows.names[column] = each.id
+        if key := _key(rows, column, result):
+            found[key, each.is_sd] = values
+    keys = list(dict.fromkeys([*keys, *(key for key, _ in found)]))
+    rssi_dbm, range_m, range_sd_m = np.full((3, len(rows), len(keys)), np.nan, np.float32)
+    rssi_dbm[heard.scan, heard.transmitter] = heard.rssi_dbm
+    for (key, is_sd), values in found.items():
+        (range_sd_m if is_sd else range_m)[:, keys.index(key)] = values
+    rssi_dbm = with_implied(rssi_dbm, range_m)
+    there = ~np.isnan(rssi_dbm)
+    scan, transmitter = there.nonzero()
+    return keys, Heard(scan, transmitter, rssi_dbm[there], range_m=range_m[there], range_sd_m=range_sd_m[there])
 
 
 def _other_than(mark: float, levels: Array) -> Array:

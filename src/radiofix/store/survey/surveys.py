@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 from typing import Any
@@ -15,9 +15,10 @@ from sqlalchemy import Connection
 from radiofix.evaluation.evidence import CONTRIBUTIONS as CONTRIBUTIONS
 from radiofix.model.ids import Radio, text_key
 from radiofix.model.records import to_datetime
-from radiofix.model.scans import READING, ROW, Scans
+from radiofix.model.scans import ROW, Scans
 from radiofix.radiomap.tile_plan import cubes_of
 from radiofix.store.database import chunks, insert_new
+from radiofix.store.survey.packed_readings import PACKED, packed_readings, unpacked_readings, without_ranges
 from radiofix.store.tables.surveys import holdings, imports, scan_aliases, scans, texts
 from radiofix.util.arrays import Array, offsets_of
 
@@ -60,6 +61,7 @@ def add(
         stored_digests = [_digest(each) for each in packed]
         pairs = list(zip(digests or stored_digests, stored_digests, strict=True))
         found = _known(connection, site_id, {each for pair in pairs if pair[0] not in seen for each in pair})
+        found |= _known_without_ranges(connection, site_id, given, [pair[0] for pair in pairs], found)
         ids, new, aliases = [], [], []
         for (digest, stored), data, cube, scanned in zip(
             pairs, packed, cubes_of(part).tolist(), part.rows["scanned"].tolist(), strict=True
@@ -103,6 +105,7 @@ def holds(connection: Connection, site_id: int, survey: Scans) -> Array:
     """Which of these scans the site has already."""
     digests = [_digest(packed) for packed in _pack(survey)]
     held = _known(connection, site_id, digests)
+    held |= _known_without_ranges(connection, site_id, survey, digests, held)
     return np.array([digest in held for digest in digests], bool)
 
 
@@ -317,6 +320,18 @@ def _known(connection: Connection, site_id: int, digests: Iterable[bytes]) -> di
     return found
 
 
+def _known_without_ranges(
+    connection: Connection, site_id: int, survey: Scans, digests: Sequence[bytes], known: Container[bytes]
+) -> dict[bytes, dict[int, int]]:
+    """As `_known`, for the scans that were stored before ranges were kept. `digests` are theirs with the ranges."""
+    if np.isnan(survey.readings["range_m"]).all():
+        return {}
+    pairs = zip(digests, map(_digest, _pack(without_ranges(survey))), strict=True)
+    formerly = {digest: former for digest, former in pairs if digest != former and digest not in known}
+    found = _known(connection, site_id, set(formerly.values()))
+    return {digest: found[former] for digest, former in formerly.items() if former in found}
+
+
 def _forget_unused_texts(connection: Connection, site_id: int) -> None:
     """Names of devices and networks go with the last scan that used them."""
     unused = set(connection.scalars(sa.select(texts.c.key).where(texts.c.site_id == site_id)))
@@ -331,8 +346,8 @@ def _digest(packed: bytes) -> bytes:
 
 
 def _pack(survey: Scans) -> list[bytes]:
-    rows, readings = survey.rows.tobytes(), survey.readings.tobytes()
-    ends = (survey.offsets * READING.itemsize).tolist()
+    offsets, entries = packed_readings(survey)
+    rows, readings, ends = survey.rows.tobytes(), entries.tobytes(), (offsets * PACKED.itemsize).tolist()
     size = ROW.itemsize
     return [rows[at * size : (at + 1) * size] + readings[ends[at] : ends[at + 1]] for at in range(len(survey))]
 
@@ -343,9 +358,9 @@ def _unpack(packed: Sequence[bytes], known: dict[int, str], scanned: Sequence[in
     rows = np.frombuffer(bytearray().join([each[:size] for each in packed]), ROW)
     if scanned is not None:
         rows["scanned"] = scanned
-    readings = np.frombuffer(b"".join([each[size:] for each in packed]), READING)
-    lengths = np.array([(len(each) - size) // READING.itemsize for each in packed], np.int64)
-    return Scans(rows, offsets_of(lengths), readings, known)
+    entries = np.frombuffer(b"".join([each[size:] for each in packed]), PACKED)
+    lengths = np.array([(len(each) - size) // PACKED.itemsize for each in packed], np.int64)
+    return Scans(rows, *unpacked_readings(offsets_of(lengths), entries), known)
 
 
 def _import(id_: int, source: str, time_us: int, count: int, added: int) -> Import:

@@ -9,8 +9,9 @@ import sqlalchemy as sa
 from sqlalchemy import Connection
 
 from radiofix.model.records import to_datetime
-from radiofix.model.scans import READING, ROW, Scans
+from radiofix.model.scans import ROW, Scans
 from radiofix.store import clock, rows
+from radiofix.store.survey.packed_readings import PACKED, packed_readings, unpacked_readings
 from radiofix.store.tables.fieldwork import test_walks as table
 from radiofix.store.tables.maps import validations
 from radiofix.store.tables.surveys import sites
@@ -61,10 +62,11 @@ def outdate_calibration(connection: Connection, site_id: int) -> None:
 
 def _pack(scans: Scans) -> bytes:
     texts = {key: scans.texts[key] for key in scans.text_keys().tolist()}
-    offsets = scans.offsets.astype("<i8")
-    return msgspec.msgpack.encode((scans.rows.tobytes(), offsets.tobytes(), scans.readings.tobytes(), texts))
+    offsets, readings = packed_readings(scans)
+    return msgspec.msgpack.encode((scans.rows.tobytes(), offsets.astype("<i8").tobytes(), readings.tobytes(), texts))
 
 
 def _unpack(data: bytes) -> Scans:
     headers, offsets, readings, texts = msgspec.msgpack.decode(data)
-    return Scans(np.frombuffer(headers, ROW), np.frombuffer(offsets, "<i8"), np.frombuffer(readings, READING), texts)
+    heard = unpacked_readings(np.frombuffer(offsets, "<i8"), np.frombuffer(readings, PACKED))
+    return Scans(np.frombuffer(headers, ROW), *heard, texts)
