@@ -13,13 +13,14 @@ from radiofix.model.structs import Position, Reading, Record, Scan, Text
 USUAL_Z_M = 2.5
 DEVICE_Z_M = 1.2  # in a hand or on a cart
 _LEAST_RISE_M = 0.5
+_NOWHERE = Position()
 
 
 class Listed(Record, frozen=True):
-    """`position` has coordinates, a place, or both. `z_m` is the height above its own floor."""
+    """`position` may have coordinates, a place, or both. `z_m` is the height above its own floor."""
 
     id: Text
-    position: Position
+    position: Position = _NOWHERE
     radio: Literal["wifi", "ble", "cell", "uwb"] | None = None
     z_m: Annotated[float, Meta(ge=-1000, le=1000)] | None = None
     name: Text | None = None

@@ -8,7 +8,8 @@ from radiofix.errors import InputError
 
 # For each role, the names that people give it, the most telling first. They are compared as `plain` leaves them.
 _NAMES = {
-    "id": "bssid macaddress mac macaddr apmac transmitter transmitterid apid ap accesspoint beaconid beacon anchorid anchor address id",
+    "id": "bssid macaddress mac macaddr apmac transmitter transmitterid apid ap accesspoint beaconid beacon "
+    "anchorid anchor address id",
     "rssi": "rssidbm rssi rss dbm signalstrength signaldbm signal signallevel leveldbm strength rxlev rsrp",
     "range": "rangem range rangemm distancemm rttm rttmm",
     "range_sd": "rangesdm rangesd rangesdmm distancestddevmm",

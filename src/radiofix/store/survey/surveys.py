@@ -34,6 +34,7 @@ class Import(msgspec.Struct, frozen=True):
     scans: int
     added: int  # those that the site did not hold already
     towers: int = 0
+    transmitters: int = 0  # lines of the inventory that it set or removed
 
 
 def add(
