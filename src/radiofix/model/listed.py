@@ -27,6 +27,11 @@ class Listed(Record, frozen=True):
     group: Text | None = None
 
     @property
+    def placed(self) -> bool:
+        """Whether the map can use it."""
+        return self.position.x_m is not None or self.position.lat is not None or self.position.place is not None
+
+    @property
     def radios(self) -> tuple[Radio, ...]:
         """With no `radio`, it is a cell if its id says so, and otherwise whatever is heard under that id."""
         if self.radio:

@@ -20,7 +20,7 @@ from radiofix.util.arrays import Array
 
 OTHER_RADIOS = "readings of other kinds of radio"
 CELL_ROLES = ("mcc", "mnc", "lac", "tac", "cell")
-_RADIOS = {
+RADIOS = {
     **dict.fromkeys(("wifi", "wlan", "ap"), Radio.WIFI),
     **dict.fromkeys(("ble", "bt", "btle", "bluetooth", "bluetoothle", "beacon", "ibeacon", "eddystone"), Radio.BLE),
     **dict.fromkeys(("cell", "cellular", *map(plain, TECHNOLOGIES)), Radio.CELL),
@@ -107,7 +107,7 @@ def _radio_bits(table: pl.DataFrame, rows: Rows, numbers: Array, default: str | 
 def _radio(word: str) -> int:
     """Its bit, or 0."""
     name = plain(word)
-    return Radio.WIFI.bit if name.startswith("80211") else _RADIOS[name].bit if name in _RADIOS else 0
+    return Radio.WIFI.bit if name.startswith("80211") else RADIOS[name].bit if name in RADIOS else 0
 
 
 def _cell_id(row: dict[str, Any], from_app: bool) -> str | None:
