@@ -9,6 +9,9 @@ MAX_READINGS = 5000
 MAX_TEXT_LENGTH = 256
 MAX_EXTRA_BYTES = 65_536
 MAX_COORDINATE_M = 1e8
+MAX_MOTION_M = 1e5
+MAX_IMU_SAMPLES = 12_000  # a minute at 200 Hz
+LOWEST_IMU_HZ = 5  # twice the rate of quick steps
 
 Text = Annotated[str, Meta(max_length=MAX_TEXT_LENGTH)]
 Metres = Annotated[float, Meta(ge=-MAX_COORDINATE_M, le=MAX_COORDINATE_M)]
@@ -63,6 +66,27 @@ class Gnss(Record, frozen=True):
     age_s: Amount | None = None
 
 
+class Motion(Record, frozen=True):
+    """The displacement since the track's previous scan, in the device's own steady frame: y is to the left of x."""
+
+    dx_m: Annotated[float, Meta(ge=-MAX_MOTION_M, le=MAX_MOTION_M)]
+    dy_m: Annotated[float, Meta(ge=-MAX_MOTION_M, le=MAX_MOTION_M)]
+    accuracy_m: Annotated[float, Meta(ge=0, le=MAX_MOTION_M)] | None = None
+
+
+Vectors = Annotated[list[Annotated[list[float], Meta(min_length=3, max_length=3)]], Meta(max_length=MAX_IMU_SAMPLES)]
+Rotations = Annotated[list[Annotated[list[float], Meta(min_length=3, max_length=5)]], Meta(max_length=MAX_IMU_SAMPLES)]
+
+
+class Imu(Record, frozen=True):
+    """Samples since the previous scan, the last at this scan's time, in Android's axes. They are never stored."""
+
+    rate_hz: Annotated[float, Meta(ge=LOWEST_IMU_HZ, le=2000)]
+    acceleration_m_s2: Vectors | None = None
+    rotation_vector: Rotations | None = None
+    magnetic_ut: Vectors | None = None
+
+
 class Scan(Record, frozen=True):
     """What one device heard at one moment. A missing list was not scanned; an empty one heard nothing."""
 
@@ -78,6 +102,8 @@ class Scan(Record, frozen=True):
     heading_deg: Amount | None = None
     extra: dict[str, Any] | None = None
     uwb: Readings | None = None
+    motion: Motion | None = None
+    imu: Imu | None = None
 
     def __post_init__(self) -> None:
         if self.position and self.position.x_m is not None and self.position.lat is not None:
