@@ -39,10 +39,13 @@ def test_the_stored_map_answers_as_one_in_memory_without_being_built_again(datab
         assert list(stored.locate(simulated_office.test, options=Options(method=method))) == list(expected)
 
 
-def test_a_map_of_an_older_format_is_rebuilt_and_a_newer_one_is_left_alone(database):
+@pytest.mark.parametrize(
+    "other", [7, MAP_FORMAT ^ 1, MAP_FORMAT | 0xFFFFFF], ids=["released", "other code", "and other"]
+)
+def test_a_map_of_another_format_is_rebuilt_and_a_newer_one_is_left_alone(database, other):
     add(database, scans_of([at(3, 4, a=-50)]))
     with database.write() as connection:
-        site = sites.update(connection, sites.get(connection, "office"), map_format=MAP_FORMAT - 1)
+        site = sites.update(connection, sites.get(connection, "office"), map_format=other)
         # An older format has other signatures, and bytes that cannot be read today.
         (entry,) = maps.entries(connection, site.id)
         maps.add_tile(connection, site.id, site.survey_version, entry._replace(signature="old"), b"unreadable")
@@ -53,7 +56,7 @@ def test_a_map_of_an_older_format_is_rebuilt_and_a_newer_one_is_left_alone(datab
     assert "old" not in signatures(database)
     assert not loaded(database)[1]
     with database.write() as connection:
-        sites.update(connection, site, map_format=MAP_FORMAT + 1)
+        sites.update(connection, site, map_format=2**31 - 1)
     with pytest.raises(StoreError, match="newer radiofix"):
         loaded(database)
 

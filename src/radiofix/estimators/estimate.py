@@ -10,7 +10,7 @@ from radiofix.model.options import Options
 from radiofix.radiomap.observations import Observations
 from radiofix.radiomap.tile import Tile
 from radiofix.util.arrays import Array
-from radiofix.util.jit import finite_kernel
+from radiofix.util.jit import inner_kernel
 
 ESTIMATE = np.dtype(
     [
@@ -63,7 +63,7 @@ class Method(Protocol):
         """With so many `nearest` spots for each query."""
 
 
-@finite_kernel
+@inner_kernel
 def summarise(
     spots: Array, floors: Array, picked: Array, weights: Array, soft_m: float, tally: Array, scratch: Array, out: Array
 ) -> None:
@@ -100,7 +100,7 @@ def summarise(
         answer["x_m"], answer["y_m"], answer["spread_m"] = _centre(x_m, y_m, weight, len(picked), soft_m)
 
 
-@finite_kernel
+@inner_kernel
 def _centre(x_m: Array, y_m: Array, weight: Array, count: int, soft_m: float) -> tuple[float, float, float]:
     """Weiszfeld's iteration, from the mean."""
     total = sum_x = sum_y = np.float32(0)
@@ -127,7 +127,7 @@ def _centre(x_m: Array, y_m: Array, weight: Array, count: int, soft_m: float) ->
     return float(centre_x), float(centre_y), float(spread / total)
 
 
-@finite_kernel
+@inner_kernel
 def note_nearest(picked: Array, weights: Array, nearest: Array) -> None:
     """Fill `nearest` with the heaviest spots and their shares of the weight. Uses up `weights`."""
     total = np.float32(0)

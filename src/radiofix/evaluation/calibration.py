@@ -6,6 +6,7 @@ from functools import cache, lru_cache
 import msgspec
 import numpy as np
 
+from radiofix.estimators.methods import reads_survey
 from radiofix.evaluation.conformal import novelty_limit, radius_scale
 from radiofix.evaluation.evidence import LEAST_POSITIONS, Basis, Evidence, in_frame, positions_of
 from radiofix.evaluation.metrics import measure
@@ -56,7 +57,7 @@ class Calibration:
         self._adjustment = lru_cache(_KEPT_SCORES)(self._adjust)
 
     def adjustment(self, radio: Radio, options: Options = DEFAULTS) -> Adjustment:
-        if self._stored is not None and (options.method == "auto" or radio not in self._stored):
+        if self._stored is not None and (not reads_survey(options) or radio not in self._stored):
             return self._stored.get(radio) or Adjustment()
         return self._adjustment(radio, _method_of(options), _NO_FOLD)
 
@@ -141,7 +142,7 @@ def _position_count(scores: Array) -> int:
 
 def _method_of(options: Options) -> Options:
     """Without the options that leave a single scan's position and radius as they are."""
-    if options.method == "auto":
+    if not reads_survey(options):
         return DEFAULTS
     return msgspec.structs.replace(
         options.untracked, preset=None, always=False, burst=False, policy="fuse", min_routers=1

@@ -3,9 +3,8 @@
 import numpy as np
 
 from radiofix.util.arrays import Array, group_by, offsets_of, rank_in_group
+from radiofix.util.lanes import LANES
 
-# Nodes in a block, and blocks in a group: what one pass of a SIMD loop covers.
-LANES = 32
 _AROUND = np.array([(1, 0), (-1, 0), (0, 1), (0, -1), (1, 1), (1, -1), (-1, 1), (-1, -1)])
 # A larger survey gains little from nodes on the diagonals, which cost a third of the time.
 _SMALL_SURVEY = 1000

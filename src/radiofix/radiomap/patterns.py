@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from radiofix.radiomap.nodes import LANES
 from radiofix.radiomap.smoothed_map import (
     ABSENT,
     BOUND_BYTES,
@@ -20,6 +19,7 @@ from radiofix.radiomap.smoothed_map import (
     with_misses,
 )
 from radiofix.util.arrays import Array, frozen, offsets_of, owners_of, take_rows
+from radiofix.util.lanes import LANES
 
 
 class Patterns(NamedTuple):

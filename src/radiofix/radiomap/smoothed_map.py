@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from radiofix.radiomap.nodes import LANES
 from radiofix.radiomap.noise import NoiseModel
 from radiofix.util.arrays import Array, frozen, group_by, offsets_of
-from radiofix.util.jit import finite_kernel
+from radiofix.util.jit import finite_kernel, inner_kernel
+from radiofix.util.lanes import LANES, Lanes, load, store
 
 MIN_RATE = 0.01  # a transmitter that is heard less often is absent
 MAX_RATE = 0.8  # any transmitter may drop out of a scan
@@ -74,7 +74,7 @@ def with_misses(smoothed: SmoothedMap) -> SmoothedMap:
     return smoothed._replace(node_miss=frozen(node_miss), block_miss=frozen(block_miss))
 
 
-@finite_kernel
+@inner_kernel
 def expected_at(smoothed: SmoothedMap, transmitter: int, node: int) -> tuple[float, float]:
     """A transmitter's rarity and mean level at one node. Where it is absent, the level is the quiet one."""
     block = node // LANES
@@ -88,18 +88,17 @@ def expected_at(smoothed: SmoothedMap, transmitter: int, node: int) -> tuple[flo
     return ABSENT * RARITY_STEP, smoothed.quiet_dbm
 
 
-@finite_kernel
+@inner_kernel
 def limit_steps(limit: int) -> float:
     """One of the LIMITS, in the steps of a mean."""
     steps: float = _F(limit * LIMIT_STEP_DB / MEAN_STEP_DB)
     return steps
 
 
-@finite_kernel
-def miss_cost(miss: int, mean: float, limit: float) -> float:
+@inner_kernel
+def miss_cost(miss: Lanes, mean: Lanes, limit: float) -> Lanes:
     """Silence says more, the further above the device's limit the transmitter should be. All are in steps."""
-    cost: float = _F(miss) * min(max(mean - limit, _F(0)), _F(MOST_MARGIN_DB / MEAN_STEP_DB))
-    return cost
+    return miss * min(max(mean - limit, 0.0), MOST_MARGIN_DB / MEAN_STEP_DB)
 
 
 @finite_kernel
@@ -107,24 +106,21 @@ def _sum_misses(smoothed: SmoothedMap) -> tuple[Array, Array]:
     nodes, row, rows, bounds = len(smoothed.spots), smoothed.row, smoothed.rows, smoothed.bounds
     node_miss = np.zeros((LIMITS, nodes), np.float32)
     block_miss = np.zeros((LIMITS, -(-nodes // LANES**2) * LANES), np.float32)
-    lanes = np.uint64(min(nodes, LANES))  # a length known only at run time is what makes LLVM vectorise
-    for at in range(len(row)):
-        if row[at] < 0:
-            continue
-        block, bound = smoothed.group[at // LANES] * LANES + at % LANES, at // LANES * BOUND_BYTES + at % LANES
-        first, values = np.uint64(block * LANES), np.uint64(row[at] * ROW_BYTES)
+    for posting, group in enumerate(smoothed.group):
+        lowest, least = load(bounds, posting * BOUND_BYTES + MEAN), load(bounds, posting * BOUND_BYTES + MISS)
         for limit in range(LIMITS):
-            steps = limit_steps(limit)
-            if steps >= bounds[bound + HIGHEST]:
-                break
-            block_miss[limit, block] += miss_cost(bounds[bound + MISS], _F(bounds[bound + MEAN]), steps)
-            for lane in range(lanes):
-                miss, mean = rows[values + np.uint64(MISS) + lane], _F(rows[values + np.uint64(MEAN) + lane])
-                node_miss[limit, first + lane] += miss_cost(miss, mean, steps)
+            here = limit * block_miss.shape[1] + group * LANES
+            store(block_miss, here, load(block_miss, here) + miss_cost(least, lowest, limit_steps(limit)))
+        for lane, number in enumerate(row[posting * LANES : (posting + 1) * LANES]):
+            if number >= 0:
+                mean, miss = load(rows, number * ROW_BYTES + MEAN), load(rows, number * ROW_BYTES + MISS)
+                for limit in range(LIMITS):
+                    here = limit * nodes + (group * LANES + lane) * LANES
+                    store(node_miss, here, load(node_miss, here) + miss_cost(miss, mean, limit_steps(limit)))
     return node_miss, block_miss
 
 
-@finite_kernel
+@inner_kernel
 def write_row(sums: Array, start: int, totals: Array, rows: Array, at: int) -> bool:
     """Turn one transmitter's sums into a row and clear them. False if no node hears it often enough."""
     useful = False

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from radiofix.radiomap.nodes import LANES, lay_nodes
+from radiofix.radiomap.nodes import lay_nodes
 from radiofix.radiomap.noise import NoiseModel
 from radiofix.radiomap.observations import Observations
 from radiofix.radiomap.points import pooled_points
@@ -20,6 +20,7 @@ from radiofix.radiomap.survey import Survey
 from radiofix.radiomap.transmitters.whereabouts import whereabouts_of
 from radiofix.util.arrays import Array, frozen, group_by, offsets_of, rank_in_group
 from radiofix.util.jit import finite_kernel
+from radiofix.util.lanes import LANES, load, store
 
 PITCH = 1.2  # between nodes, in kernel widths
 REACH = 8.0
@@ -153,7 +154,6 @@ def _smooth(
     sums = np.zeros(transmitters * 2 * LANES, np.float32)  # for each transmitter: pull heard, then heights
     heard = np.empty(transmitters, np.int32)
     pull = np.empty(LANES, np.float32)
-    lanes = np.uint64(len(pull))  # a length known only at run time is what makes LLVM vectorise
     row_count = 0
     for block in range(blocks):
         here = nodes[block * LANES : (block + 1) * LANES]
@@ -170,6 +170,7 @@ def _smooth(
                 totals[1, lane] += pull[lane] * points.listening[point]
                 if closeness > totals[2, lane]:
                     totals[2, lane], here[lane]["place"] = closeness, spot["place"]
+            pulls = load(pull, 0)
             for at in range(offsets[point], offsets[point + 1]):
                 transmitter, share = entries[at]["transmitter"], entries[at]["share"]
                 if seen_in[transmitter] != blocks + block:
@@ -177,10 +178,9 @@ def _smooth(
                     heard[distinct] = transmitter
                     distinct += 1
                 height_db = share * np.float32(entries[at]["rssi_dbm"] - quiet_dbm)
-                start = np.uint64(transmitter * 2 * LANES)
-                for lane in range(lanes):
-                    sums[start + lane] += share * pull[lane]
-                    sums[start + np.uint64(LANES) + lane] += height_db * pull[lane]
+                start = transmitter * 2 * LANES
+                store(sums, start, load(sums, start) + share * pulls)
+                store(sums, start + LANES, load(sums, start + LANES) + height_db * pulls)
         for transmitter in heard[:distinct]:
             if write_row(sums, transmitter * 2 * LANES, totals, rows, row_count * ROW_BYTES):
                 owners[row_count, 0], owners[row_count, 1] = transmitter, block

@@ -28,12 +28,22 @@ def kernel(function: F) -> F:
 
 
 def finite_kernel(function: F) -> F:
-    """A kernel that never meets NaN or infinity, so that `min` and `max` are one instruction each."""
+    """A kernel that never meets NaN or infinity, so that `min` and `max` are one instruction each.
+
+    It must not call `math.hypot`: Numba would go on to use that version, blind to NaN, in every other kernel.
+    """
     return _compile(function, True)
 
 
-def _compile(function: F, fastmath: bool | set[str]) -> F:
-    compiled = numba.njit(nogil=True, fastmath=fastmath, error_model="numpy", no_cfunc_wrapper=True)(function)
+def inner_kernel(function: F) -> F:
+    """A finite kernel that makes no array. It counts no references, which takes as long as a short call."""
+    return _compile(function, True, _nrt=False)
+
+
+def _compile(function: F, fastmath: bool | set[str], **options: bool) -> F:
+    compiled = numba.njit(nogil=True, fastmath=fastmath, error_model="numpy", no_cfunc_wrapper=True, **options)(
+        function
+    )
     compiled._cache = _Cache(function)
     return cast(F, compiled)
 

@@ -1,6 +1,7 @@
 """Two other opinions of the position. A site's cross-validation says how far its fixes move toward one of them."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,35 +9,50 @@ from radiofix.radiomap.observations import Observations
 from radiofix.radiomap.smoothed_map import SmoothedMap
 from radiofix.radiomap.transmitters.whereabouts import HALVING_DB
 from radiofix.util.arrays import Array
-from radiofix.util.jit import finite_kernel
+from radiofix.util.jit import finite_kernel, inner_kernel
 
 NEIGHBOURS = 11
 SILENCE_DB = 8.0  # below the quiet level: where an unheard transmitter is taken to be
 _MEDIAN_STEPS = 6
 
 
+class Room(NamedTuple):
+    """Arrays that one scan after another uses."""
+
+    powers: Array  # [transmitter] zeros, between scans
+    distances: Array  # [NEIGHBOURS]
+    nearest: Array
+
+
 @finite_kernel
+def room_for(transmitters: int) -> Room:
+    return Room(np.zeros(transmitters, np.float32), np.empty(NEIGHBOURS), np.empty(NEIGHBOURS, np.int64))
+
+
+@inner_kernel
 def _power(level_dbm: float, silence_dbm: float) -> float:
     height_db = max(level_dbm - silence_dbm, np.float32(0))
     return height_db * height_db * height_db  # type: ignore[return-value]
 
 
-@finite_kernel
+@inner_kernel
 def toward_neighbours(
     smoothed: SmoothedMap, scans: Observations, spots: Array, heard: Array, wrong: Array, nodes: Array, share: float,
-    powers: Array, out: Array,
+    room: Room, out: Array,
 ) -> None:  # fmt: skip
     """Move `out[0]` toward the most similar survey scans at the likely `nodes`, weighted by 1 / d².
 
     A smoothed map forgets which readings came together, and single scans do not. The distance is Sørensen's,
-    d = 1 − 2 Σ min(a, b) / Σ (a + b), on cubed levels. `powers` is zeros, one for each transmitter.
+    d = 1 − 2 Σ min(a, b) / Σ (a + b), on cubed levels.
     """
+    powers, distances, nearest = room
     answer, silence_dbm, own = out[0], np.float32(smoothed.quiet_dbm - SILENCE_DB), np.float32(0)
     for at, entry in enumerate(heard):
         if entry["transmitter"] < len(smoothed.peaks_dbm) and not wrong[at]:
             powers[entry["transmitter"]] = entry["share"] * _power(entry["rssi_dbm"] - answer["offset_db"], silence_dbm)
             own += powers[entry["transmitter"]]
-    distances, nearest = np.ones(NEIGHBOURS), np.zeros(NEIGHBOURS, np.int64)
+    for rank in range(NEIGHBOURS):
+        distances[rank], nearest[rank] = 1, 0
     offsets, entries, postings = scans.offsets, scans.entries, smoothed.postings
     for node in nodes:
         for example in range(smoothed.example_offsets[node], smoothed.example_offsets[node + 1]):
@@ -62,7 +78,7 @@ def toward_neighbours(
         answer["y_m"] += share * north_m / weights
 
 
-@finite_kernel
+@inner_kernel
 def _insert(distances: Array, nearest: Array, distance: float, scan: int) -> None:
     slot = len(distances) - 1
     if distance < distances[slot]:
@@ -72,7 +88,7 @@ def _insert(distances: Array, nearest: Array, distance: float, scan: int) -> Non
         distances[slot], nearest[slot] = distance, scan
 
 
-@finite_kernel
+@inner_kernel
 def toward_transmitters(whereabouts: Array, heard: Array, share: float, out: Array) -> None:
     """Move `out[0]` toward the middle of the heard transmitters, which needs no survey scan that resembles this one.
 

@@ -13,7 +13,7 @@ import math
 from radiofix.estimators.auto.scores import Scan, gain_of
 from radiofix.radiomap.smoothed_map import MEAN_STEP_DB, RARITY_STEP, SmoothedMap, expected_at
 from radiofix.util.arrays import Array
-from radiofix.util.jit import finite_kernel
+from radiofix.util.jit import inner_kernel
 
 _PER_RECORD, _PER_FADED, _PER_MOVED = 0.8, 1.0, -0.5
 _FOCUS_DB = 14.0  # a reading this far below the loudest has 1/e of its say
@@ -21,12 +21,12 @@ _CLEAR_DB = 12.0  # a reading that is off by this much is wholly a record, or wh
 _NEAR_PEAK_DB = 3.0  # a record begins this far below the survey's peak, which is itself a lucky reading
 
 
-@finite_kernel
+@inner_kernel
 def _clear(excess_db: float) -> float:
     return min(max(excess_db / _CLEAR_DB, 0.0), 1.0)
 
 
-@finite_kernel
+@inner_kernel
 def examine(
     smoothed: SmoothedMap, heard: Array, scan: Scan, terms: Array, offset_db: float, out: Array, wrong: Array
 ) -> None:

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from radiofix.estimators.auto.model import DEAFNESS, LOUDNESS_DB, OFFSETS_DB
-from radiofix.radiomap.nodes import LANES
 from radiofix.radiomap.smoothed_map import (
     ABSENT,
     BOUND_BYTES,
@@ -30,19 +29,21 @@ from radiofix.radiomap.smoothed_map import (
 )
 from radiofix.radiomap.smoother import PARTIAL_SILENCE
 from radiofix.util.arrays import Array
-from radiofix.util.jit import finite_kernel
+from radiofix.util.jit import finite_kernel, inner_kernel
+from radiofix.util.lanes import LANES, Lanes, load, log, store
 
 _F: Any = np.float32
-_U: Any = np.uint64
-NOWHERE = _F(-1e30)
+NOWHERE = _F(-1e9)
 OFFSETS = len(OFFSETS_DB)
 _LEAST_LOUDNESS_DB, _MOST_LOUDNESS_DB = LOUDNESS_DB
 # A scan of nothing but wrong readings is still placed where its transmitters are heard.
 _PRESENCE = _F(1e-5)
+_STEEP = _F(1e15)
 _ROUNDING = _F(0.01)  # keeps a ceiling above what it bounds
 
 # What is the same at every node, for one reading. `accounted` is how much of its transmitter's silence it cancels.
 TERM = np.dtype([(name, "f4") for name in ("level", "surprise", "weight", "accounted")])
+_ROW = np.dtype([("reading", "i8"), ("start", "i8")])
 
 
 class Scan(NamedTuple):
@@ -60,18 +61,24 @@ class Work(NamedTuple):
 
     terms: Array  # [reading]
     posting_of: Array  # [group, reading], or -1
-    block_sums: Array  # [offset, 2 * block] the highest possible gains, then the lowest misses
-    sums: Array  # [2 * LANES] one block's scores, then its misses
+    ceilings: Array  # [offset, block] no node of the block scores higher
+    misses: Array  # [offset, block] the lowest
+    promise: Array  # [block] the highest ceiling, with its offset's prior
+    pending: Array  # blocks that are still to be scored
+    rows: Array  # [reading] of _ROW, in one block
+    scores: Array  # [LANES] of one block's nodes
 
 
 @finite_kernel
 def work_for(smoothed: SmoothedMap, readings: int) -> Work:
     blocks = smoothed.block_miss.shape[1]
     posting_of = np.empty((blocks // LANES, readings), np.int32)
-    return Work(np.empty(readings, TERM), posting_of, np.empty((OFFSETS, 2 * blocks), _F), np.empty(2 * LANES, _F))
+    ceilings, misses = np.empty((OFFSETS, blocks), _F), np.empty((OFFSETS, blocks), _F)
+    promise, pending, rows = np.empty(blocks, _F), np.empty(blocks, np.int64), np.empty(readings, _ROW)
+    return Work(np.empty(readings, TERM), posting_of, ceilings, misses, promise, pending, rows, np.empty(LANES, _F))
 
 
-@finite_kernel
+@inner_kernel
 def prepare(smoothed: SmoothedMap, heard: Array, partial: bool, terms: Array) -> Scan:
     noise, count, total_dbm, weakest_dbm = smoothed.noise, 0.0, 0.0, 1e9
     for entry in heard:
@@ -92,89 +99,85 @@ def prepare(smoothed: SmoothedMap, heard: Array, partial: bool, terms: Array) ->
     return Scan(_F(count), limit, _F(miss_step), _F(1 / sigma**2), _F(noise.knee * sigma))
 
 
-@finite_kernel
-def gain_of(scan: Scan, surprise: float, rarity: float, residual: float) -> float:
+@inner_kernel
+def gain_of(scan: Scan, surprise: float, rarity: Lanes, residual: Lanes) -> Lanes:
     """g = max(S + ln p − H, 0)"""
     clipped = min(max(residual, -scan.knee), scan.knee)
-    gain = surprise - rarity * _F(RARITY_STEP) - scan.curvature * clipped * (residual - _F(0.5) * clipped)
-    best: float = max(gain, (_F(ABSENT) - rarity) * _PRESENCE)
-    return best
+    gain = surprise - rarity * RARITY_STEP - scan.curvature * clipped * (residual - 0.5 * clipped)
+    return max(gain, (ABSENT - rarity) * _PRESENCE)
 
 
-@finite_kernel
-def _less_silence(scan: Scan, gains: float, misses: float) -> float:
-    """L = Σ g − N ln(1 + u / N)"""
+@inner_kernel
+def _less_silence(scan: Scan, gains: Lanes, misses: Lanes) -> Lanes:
+    """L = Σ g − N ln(1 + u / N). It is NOWHERE where none of the scan's transmitters is ever heard."""
     shape = scan.count + _F(DEAFNESS)
-    score: float = gains - shape * math.log(_F(1) + max(misses, _F(0)) * scan.miss_step / shape)
-    return score
+    score = gains - shape * log(1 + max(misses, 0) * (scan.miss_step / shape))
+    return min(score, NOWHERE + gains * _STEEP)
 
 
-@finite_kernel
+@inner_kernel
 def _shifted(scan: Scan, offset: int) -> tuple[float, int]:
     """One of OFFSETS_DB in steps, and the limit as the survey's device would have read it."""
-    return _F(OFFSETS_DB[offset] / MEAN_STEP_DB), min(max(scan.limit - (offset - OFFSETS // 2), 0), LIMITS - 1)
+    steps = offset - OFFSETS // 2
+    return limit_steps(steps), min(max(scan.limit - steps, 0), LIMITS - 1)
 
 
-@finite_kernel
+@inner_kernel
 def bound_blocks(smoothed: SmoothedMap, heard: Array, scan: Scan, work: Work) -> None:
-    """Walk the posting lists, and fill in `work.posting_of` and `work.block_sums`."""
-    terms, posting_of, sums, bounds = work.terms, work.posting_of, work.block_sums, smoothed.bounds
-    blocks, lanes = _U(sums.shape[1] // 2), _U(len(work.sums) // 2)
+    """Walk the posting lists, and fill in `work.posting_of` and `work.ceilings`."""
+    terms, posting_of, gains, misses = work.terms, work.posting_of, work.ceilings, work.misses
+    postings, group, bounds, blocks = smoothed.postings, smoothed.group, smoothed.bounds, gains.shape[1]
     for offset in range(OFFSETS):
-        limit = _shifted(scan, offset)[1]
-        for block in range(blocks):
-            sums[offset, block], sums[offset, blocks + block] = 0, smoothed.block_miss[limit, block]
-    for group in range(len(posting_of)):
+        for first in range(0, blocks, LANES):
+            store(gains, offset * blocks + first, 0)
+            store(
+                misses, offset * blocks + first, load(smoothed.block_miss, _shifted(scan, offset)[1] * blocks + first)
+            )
+    for number in range(len(posting_of)):
         for at in range(len(heard)):
-            posting_of[group, at] = -1
-    for at in range(len(heard)):
-        surprise, weight, accounted = terms[at]["surprise"], terms[at]["weight"], terms[at]["accounted"]
-        for posting in range(
-            smoothed.postings[heard[at]["transmitter"]], smoothed.postings[heard[at]["transmitter"] + 1]
-        ):
-            posting_of[smoothed.group[posting], at] = posting
-            start, first = _U(posting * BOUND_BYTES), _U(smoothed.group[posting] * LANES)
+            posting_of[number, at] = -1
+    for at, entry in enumerate(heard):
+        level, surprise, weight, accounted = _unpacked(terms[at])
+        for posting in range(postings[entry["transmitter"]], postings[entry["transmitter"] + 1]):
+            posting_of[group[posting], at] = posting
+            start, first = posting * BOUND_BYTES, group[posting] * LANES
+            lowest, highest = load(bounds, start + MEAN), load(bounds, start + HIGHEST)
+            rarity, miss = load(bounds, start + RARITY), accounted * load(bounds, start + MISS)
             for offset in range(OFFSETS):
-                shift, limit = _shifted(scan, offset)
-                level, limit_level = terms[at]["level"] - shift, limit_steps(limit)
-                for lane in range(lanes):
-                    lowest, highest = _F(bounds[start + _U(MEAN) + lane]), _F(bounds[start + _U(HIGHEST) + lane])
-                    residual = level - min(max(level, lowest), highest)
-                    gain = gain_of(scan, surprise, _F(bounds[start + _U(RARITY) + lane]), residual)
-                    miss = miss_cost(bounds[start + _U(MISS) + lane], lowest, limit_level)
-                    sums[offset, first + lane] += weight * gain
-                    sums[offset, blocks + first + lane] -= accounted * miss
+                (shift, limit), here = _shifted(scan, offset), offset * blocks + first
+                residual = level - shift - min(max(level - shift, lowest), highest)
+                store(gains, here, load(gains, here) + weight * gain_of(scan, surprise, rarity, residual))
+                store(misses, here, load(misses, here) - miss_cost(miss, lowest, limit_steps(limit)))
+    for here in range(0, OFFSETS * blocks, LANES):
+        store(work.ceilings, here, _less_silence(scan, load(gains, here), load(misses, here)) + _ROUNDING)
 
 
-@finite_kernel
-def may_reach(scan: Scan, block_sums: Array, offset: int, block: int, bar: float) -> bool:
-    """False if no node of the block scores as high as `bar`."""
-    gains, misses = block_sums[offset, block], block_sums[offset, block_sums.shape[1] // 2 + block]
-    return bool(gains > 0 and gains + _ROUNDING >= bar and _less_silence(scan, gains, misses) + _ROUNDING >= bar)
-
-
-@finite_kernel
-def score_block(
-    smoothed: SmoothedMap, readings: int, scan: Scan, work: Work, offset: int, block: int, bar: float
-) -> None:
-    """Leave each node's score in `work.sums`, or NOWHERE if it is below `bar`."""
-    terms, sums, rows, (shift, limit) = work.terms, work.sums, smoothed.rows, _shifted(scan, offset)
-    lanes = _U(len(sums) // 2)  # a length known only at run time is what makes LLVM vectorise
-    limit_level = limit_steps(limit)
-    for lane in range(lanes):
-        sums[lane], sums[_U(LANES) + lane] = 0, smoothed.node_miss[limit, _U(block * LANES) + lane]
+@inner_kernel
+def find_rows(smoothed: SmoothedMap, readings: int, work: Work, block: int) -> int:
+    """Note in `work.rows` the block's row for each reading that has one, and return their number."""
+    posting_of, row, rows, count = work.posting_of, smoothed.row, work.rows, 0
     for at in range(readings):
-        posting = work.posting_of[_U(block) // _U(LANES), _U(at)]
-        number = smoothed.row[_U(posting * LANES) + _U(block) % _U(LANES)] if posting >= 0 else -1
-        if number < 0:
-            continue
-        start, level = _U(number * ROW_BYTES), terms[at]["level"] - shift
-        surprise, weight, accounted = terms[at]["surprise"], terms[at]["weight"], terms[at]["accounted"]
-        for lane in range(lanes):
-            mean = _F(rows[start + _U(MEAN) + lane])
-            sums[lane] += weight * gain_of(scan, surprise, _F(rows[start + _U(RARITY) + lane]), level - mean)
-            sums[_U(LANES) + lane] -= accounted * miss_cost(rows[start + _U(MISS) + lane], mean, limit_level)
-    for lane in range(lanes):
-        gains = sums[lane]
-        score = _less_silence(scan, gains, sums[_U(LANES) + lane]) if gains > 0 and gains >= bar else NOWHERE
-        sums[lane] = score if score >= bar else NOWHERE
+        posting = posting_of[block // LANES, at]
+        number = row[posting * LANES + block % LANES] if posting >= 0 else -1
+        rows[count]["reading"], rows[count]["start"] = at, number * ROW_BYTES
+        count += number >= 0
+    return count
+
+
+@inner_kernel
+def score_block(smoothed: SmoothedMap, scan: Scan, work: Work, count: int, offset: int, block: int) -> Lanes:
+    """From the first `count` of `work.rows`."""
+    terms, found, rows, (shift, limit) = work.terms, work.rows, smoothed.rows, _shifted(scan, offset)
+    misses = load(smoothed.node_miss, limit * len(smoothed.spots) + block * LANES)
+    gains = 0 * misses
+    for at in range(count):
+        (level, surprise, weight, accounted), start = _unpacked(terms[found[at]["reading"]]), found[at]["start"]
+        mean = load(rows, start + MEAN)
+        gains += weight * gain_of(scan, surprise, load(rows, start + RARITY), level - shift - mean)
+        misses -= miss_cost(accounted * load(rows, start + MISS), mean, limit_steps(limit))
+    return _less_silence(scan, gains, misses)
+
+
+@inner_kernel
+def _unpacked(term: Any) -> tuple[float, float, float, float]:
+    return term["level"], term["surprise"], term["weight"], term["accounted"]

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from radiofix.estimators.auto.blends import toward_neighbours, toward_transmitters
+from radiofix.estimators.auto.blends import room_for, toward_neighbours, toward_transmitters
 from radiofix.estimators.auto.model import OFFSETS_DB, SOFTNESS, offset_prior
 from radiofix.estimators.auto.novelty import examine
 from radiofix.estimators.auto.scores import (
@@ -15,19 +15,19 @@ from radiofix.estimators.auto.scores import (
     Scan,
     Work,
     bound_blocks,
-    may_reach,
+    find_rows,
     prepare,
     score_block,
     work_for,
 )
 from radiofix.estimators.estimate import LOSSLESS, TWO_PHASE, Answers, note_nearest, summarise
-from radiofix.radiomap.nodes import LANES
 from radiofix.radiomap.noise import NoiseModel
 from radiofix.radiomap.observations import Observations
 from radiofix.radiomap.smoothed_map import ABSENT, RARITY_STEP, SmoothedMap, expected_at
 from radiofix.radiomap.survey import Survey
 from radiofix.util.arrays import Array
-from radiofix.util.jit import finite_kernel
+from radiofix.util.jit import finite_kernel, inner_kernel
+from radiofix.util.lanes import LANES, greatest, load, store
 
 WINDOW = 4.0  # a node and offset that are this many nats less likely than the best are dropped
 _F: Any = np.float32
@@ -76,9 +76,9 @@ def _search(
     for query in range(len(queries.partial)):
         longest = max(longest, offsets[query + 1] - offsets[query])
     work, candidates = work_for(smoothed, longest), np.empty(OFFSETS * nodes, _CANDIDATE)
-    picked, weights, scratch = np.empty(nodes, np.int32), np.empty(nodes, _F), np.empty((3, nodes), _F)
+    picked, weights, scratch = np.empty(nodes + 1, np.int32), np.empty(nodes, _F), np.empty((3, nodes), _F)
     tally = np.zeros(len(surveyed.floors) + surveyed.places, _F)
-    powers = np.zeros(len(smoothed.postings) if settings.neighbours else 0, _F)
+    room = room_for(len(smoothed.postings) if settings.neighbours else 0)
 
     for query in range(len(queries.partial)):
         heard, out = queries.entries[offsets[query] : offsets[query + 1]], answers.estimates[query : query + 1]
@@ -88,15 +88,16 @@ def _search(
             continue
         temperature = _F(settings.temperature * smoothed.noise.temperature * math.sqrt(max(scan.count, 1.0)))
         bound_blocks(smoothed, heard, scan, work)
-        found, best = _likely(smoothed, heard, scan, work, log_prior, temperature, settings.reduction, candidates)
+        found = _likely(smoothed, heard, scan, work, log_prior, temperature, settings.reduction, candidates)
         if not found:
             continue
 
         # P(x | scan) ∝ P(x) Σ_b P(b) exp(L / T).
-        likeliest, kept, total, offset_db = candidates[best], 0, 0.0, 0.0
-        top = likeliest["score"] / temperature + log_prior[likeliest["offset"]]
+        likeliest, top, kept, total, offset_db = candidates[0], NOWHERE, 0, 0.0, 0.0
         for candidate in candidates[:found]:
             weights[candidate["node"]] = 0
+            if candidate["score"] / temperature + log_prior[candidate["offset"]] > top:
+                likeliest, top = candidate, candidate["score"] / temperature + log_prior[candidate["offset"]]
         for candidate in candidates[:found]:
             node, below = candidate["node"], candidate["score"] / temperature + log_prior[candidate["offset"]] - top
             if below >= -WINDOW:
@@ -112,55 +113,71 @@ def _search(
         examine(smoothed, heard, scan, work.terms, OFFSETS_DB[likeliest["offset"]], out, wrong)
         if settings.neighbours:
             toward_neighbours(
-                smoothed, surveyed.scans, surveyed.spots, heard, wrong, likely, settings.neighbours, powers, out
+                smoothed, surveyed.scans, surveyed.spots, heard, wrong, likely, settings.neighbours, room, out
             )
         if settings.transmitters:
             toward_transmitters(smoothed.whereabouts, heard, settings.transmitters, out)
         note_nearest(likely, shares, answers.nearest[query])
 
 
-@finite_kernel
+@inner_kernel
 def _likely(
     smoothed: SmoothedMap, heard: Array, scan: Scan, work: Work, log_prior: Array, temperature: float, reduction: int,
     candidates: Array,
-) -> tuple[int, int]:  # fmt: skip
-    """Fill in `candidates` with all that are within the window, and a few more. Returns their number and the best."""
-    blocks, sums, block_sums = len(smoothed.spots) // LANES, work.sums, work.block_sums
-    fewest = _most_shared(smoothed, heard, block_sums) if reduction == TWO_PHASE else 0
-    # The most promising block sets the bar before the others are looked at.
-    promise, first_offset, first_block = NOWHERE, 0, 0
-    for offset in range(OFFSETS):
-        for block in range(blocks):
-            ceiling = block_sums[offset, block] + temperature * log_prior[offset]
-            if ceiling > promise:
-                promise, first_offset, first_block = ceiling, offset, block
-    top, found, best = NOWHERE, 0, 0
-    for turn in range(-1, OFFSETS * blocks):
-        offset, block = (first_offset, first_block) if turn < 0 else _in_order(turn, blocks)
-        bonus = temperature * log_prior[offset]
-        bar = top - _F(WINDOW) * temperature - bonus
-        if not may_reach(scan, block_sums, offset, block, bar if reduction == LOSSLESS else NOWHERE):
-            continue
-        score_block(smoothed, len(heard), scan, work, offset, block, bar)
-        for lane in range(LANES):
-            score, node = sums[lane], block * LANES + lane
-            if score == NOWHERE or (fewest and _shared(smoothed, heard, node) < fewest):
+) -> int:  # fmt: skip
+    """Fill in `candidates` with all that are within the window, and a few more. Returns their number."""
+    ceilings, promise, pending, scores = work.ceilings, work.promise, work.pending, work.scores
+    fewest = _most_shared(smoothed, heard, ceilings) if reduction == TWO_PHASE else 0
+    window, top, found = _F(WINDOW) * temperature, NOWHERE / _F(2), 0
+    for first in range(0, len(promise), LANES):
+        highest = load(ceilings, first) + temperature * log_prior[0]
+        for offset in range(1, OFFSETS):
+            highest = max(highest, load(ceilings, offset * len(promise) + first) + temperature * log_prior[offset])
+        store(promise, first, highest)
+    waiting = len(smoothed.spots) // LANES
+    for block in range(waiting):
+        pending[block] = block
+
+    # The most promising blocks come first, since they raise the bar for the rest.
+    while True:
+        bar = top - window if reduction == LOSSLESS else 2 * NOWHERE
+        block, waiting = _take_best(pending, waiting, promise, bar)
+        if block < 0:
+            return found
+        rows = find_rows(smoothed, len(heard), work, block)
+        for offset in range(OFFSETS):
+            bonus = temperature * log_prior[offset]
+            if reduction == LOSSLESS and ceilings[offset, block] + bonus < top - window:
                 continue
-            if score + bonus >= top:
-                top, best = score + bonus, found
-            if turn >= 0:
-                candidates[found]["node"], candidates[found]["offset"], candidates[found]["score"] = node, offset, score
-                found += 1
-    return found, best
+            store(scores, 0, score_block(smoothed, scan, work, rows, offset, block))
+            for lane in range(LANES if fewest else 0):
+                if _shared(smoothed, heard, block * LANES + lane) < fewest:
+                    scores[lane] = NOWHERE
+            highest_score = greatest(load(scores, 0))
+            if highest_score + bonus < top - window:
+                continue
+            top = max(top, highest_score + bonus)
+            for lane in range(LANES):
+                candidate = candidates[found]
+                candidate["node"], candidate["offset"], candidate["score"] = block * LANES + lane, offset, scores[lane]
+                found += scores[lane] + bonus >= top - window
 
 
-@finite_kernel
-def _in_order(turn: int, blocks: int) -> tuple[int, int]:
-    """Every block with no offset, which is usually best, and then with the others."""
-    return (turn // blocks + OFFSETS // 2) % OFFSETS, turn % blocks
+@inner_kernel
+def _take_best(pending: Array, waiting: int, promise: Array, bar: float) -> tuple[int, int]:
+    """Take the most promising block off the list, or -1, and drop those below the bar. Also returns how many remain."""
+    kept, best, highest = 0, -1, bar
+    for block in pending[:waiting]:
+        pending[kept] = block
+        if promise[block] > highest:
+            best, highest = block, promise[block]
+        kept += promise[block] > bar
+    if best >= 0:
+        promise[best] = 3 * NOWHERE
+    return best, kept
 
 
-@finite_kernel
+@inner_kernel
 def _shared(smoothed: SmoothedMap, heard: Array, node: int) -> int:
     """How many of the query's transmitters one node hears."""
     shared = 0
@@ -169,10 +186,10 @@ def _shared(smoothed: SmoothedMap, heard: Array, node: int) -> int:
     return shared
 
 
-@finite_kernel
-def _most_shared(smoothed: SmoothedMap, heard: Array, block_sums: Array) -> int:
+@inner_kernel
+def _most_shared(smoothed: SmoothedMap, heard: Array, ceilings: Array) -> int:
     most = 0
     for node in range(len(smoothed.spots)):
-        if block_sums[0, node // LANES] > 0:
+        if ceilings[0, node // LANES] > NOWHERE / 2:
             most = max(most, _shared(smoothed, heard, node))
     return most

@@ -10,7 +10,7 @@ from radiofix.model.ids import Radio
 from radiofix.model.scans import Scans
 from radiofix.positioning.tile_builder import build_region, by_region
 from radiofix.radiomap.place_map import survey_points
-from radiofix.radiomap.tile import MAP_FORMAT
+from radiofix.radiomap.tile import MAP_FORMAT, is_newer
 from radiofix.radiomap.tile_plan import TilePlan, plan_tiles
 from radiofix.service import Progress, no_progress
 from radiofix.service.maps.calibration import recalibrated
@@ -38,7 +38,7 @@ def _attempt(database: Transactions, name: str, progress: Progress, up_to: sites
         site = sites.find(connection, name)
         if site is None or site.map_is_current:
             return True
-        if site.map_format > MAP_FORMAT:
+        if is_newer(site.map_format):
             raise StoreError(f"the map of {name} was built by a newer radiofix; upgrade this one")
         tuned = maps.tunings_of(connection, site.id) if site.map_format == MAP_FORMAT else {}
         up_to = up_to or sites.Snapshot(site.survey_version, surveys.newest_scan(connection, site.id))
@@ -52,7 +52,9 @@ def _attempt(database: Transactions, name: str, progress: Progress, up_to: sites
         return False
     with database.write() as connection:
         now = sites.find(connection, name, lock=True)
-        if now is None or now.id != site.id or (now.map_format, now.map_version) >= (MAP_FORMAT, site.survey_version):
+        if now is None or now.id != site.id or is_newer(now.map_format):
+            return True
+        if now.map_format == MAP_FORMAT and now.map_version >= site.survey_version:
             return True
         if not maps.signatures(connection, site.id).issuperset(build.used):
             return False
