@@ -33,7 +33,7 @@ from radiofix.service.maps.tile_files import TileFiles
 from radiofix.service.surveys.imports import Upload, import_surveys
 from radiofix.store import maps, sites
 
-PAGE = "docs/scale.md"
+PAGE = "docs/benchmarks.md"
 SMALL = 0.01
 QUERIES, SINGLES, NEW_SCANS, WORKERS = 20_000, 3000, 5, 2
 DEADLINE_S = 600

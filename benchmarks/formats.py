@@ -14,7 +14,7 @@ from common import Run, cpu_seconds, hardware
 from radiofix.formats.options import ReadOptions
 from radiofix.formats.reader import Reader
 
-PAGE = "docs/formats.md"
+PAGE = "docs/benchmarks.md"
 START_MS = 1_760_000_000_000
 WIGLE_ROWS = 1_300_000
 

@@ -26,6 +26,7 @@ from radiofix.service.fieldwork.plans import add_plan
 from radiofix.service.surveys.imports import Upload, import_surveys
 from radiofix.store import sites
 
+PAGE = "docs/benchmarks.md"
 SITE = "/sites/mall"
 # Each page, and something that it has only once its data is there.
 PAGES = {
@@ -97,10 +98,10 @@ def main():
                 rate = visitor.page.evaluate(PAN) if visitor.page.locator("#stage .map").count() else None
                 rows.append([name, first_s, statistics.median(again_s), rate and round(rate)])
             site = client.get(f"/api/v1{SITE}").json()
-        run.table("docs/web.md", "pages", ["Page", "First visit (s)", "Again (s)", "Panning (frames/s)"], rows)
+        run.table(PAGE, "pages", ["Page", "First visit (s)", "Again (s)", "Panning (frames/s)"], rows)
         size = f"{site['scans']:,} scans and {site['maps'][0]['transmitters']:,} transmitters"
         note = f"The map has {size}. Cross-validating it for the error map takes {validation_s:.0f} s. On {hardware()}."
-        run.publish("docs/web.md", "pages-note", f"{note}\nThe machine's load average was {os.getloadavg()[0]:.1f}.")
+        run.publish(PAGE, "pages-note", f"{note}\nThe machine's load average was {os.getloadavg()[0]:.1f}.")
         run.expect(f"no console errors {visitor.errors or ''}", not visitor.errors)
 
 

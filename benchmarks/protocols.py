@@ -16,7 +16,7 @@ from load import RADIOFIX, flood, install, serving
 from radiofix.evaluation import simulator
 from radiofix.formats.export.writer import write_scans
 
-PAGE = "docs/protocols.md"
+PAGE = "docs/benchmarks.md"
 BATCH, BATCHES = 950, 5
 WORLD = simulator.town(800, 500, access_points=800, seed=1)
 

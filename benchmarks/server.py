@@ -13,7 +13,7 @@ import numpy as np
 from common import Run, data_file
 from load import LOCATE, RADIOFIX, Connections, flood, install, queries, serving
 
-PAGE = "docs/benchmarks-server.md"
+PAGE = "docs/benchmarks.md"
 PEERS = [sys.executable, Path(__file__).with_name("http_peers.py")]
 PACE_PER_S = 200
 # Table 5 of the modular localization paper: seconds for 1, 10 and 100 requests, without and with map reduction.

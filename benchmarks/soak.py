@@ -17,7 +17,7 @@ from common import Run, scans
 from load import LOCATE, RADIOFIX, Connections, children, install, queries, serving, stat
 from websockets.sync.client import connect
 
-PAGE = "docs/benchmarks-server.md"
+PAGE = "docs/benchmarks.md"
 WORKERS, DEVICES = 2, 50
 # Shares of the run. Growth counts from the second: until then, a process may meet a kind of job for the first time.
 WINDOWS = ((0.2, 0.4), (0.4, 0.6), (0.6, 0.8), (0.8, 1.0))

@@ -51,11 +51,11 @@ def main(run):
     run.table(PAGE, "speed", header, rows)
     run.publish(PAGE, "hardware", f"Measured on: {hardware()}.")
     if run.complete:
-        batch_us = rows[0][2]
+        times_us, ratios = [row[2] for row in rows if row[1] == "batch"], [gains[name, "batch"] for name in SETS]
         summary = (
-            f"On UJIIndoorLoc one core locates a scan in **{batch_us:.0f} µs**. That is {gains['uji', 'batch']:.1f} "
-            "times the speed of the faster of FAISS and\nscikit-learn in a batch, "
-            f"and {gains['uji', 'one scan']:.1f} times for a single scan."
+            f"In a batch, one core locates a scan in about **{np.median(times_us):.0f} µs** (the median of five sets, "
+            f"which range from {min(times_us):.0f} to {max(times_us):.0f} µs).\nThat is {np.median(ratios):.1f} times "
+            f"the speed of the faster of FAISS and scikit-learn (from {min(ratios):.2f} to {max(ratios):.1f})."
         )
         run.publish("README.md", "speed", summary)
 

@@ -89,8 +89,8 @@ def test_examples_run(name, simulated_office, tmp_path, monkeypatch):
 
 
 def test_the_example_module_answers():
-    namespace = {}
-    exec(next(body for language, _, body in FENCE.findall(text_of(page_named("modules")))), namespace)
+    fences, namespace = FENCE.findall(text_of(page_named("modules"))), {}
+    exec(next(body for language, _, body in fences if language == "python"), namespace)
     module = namespace["for_site"](radiofix.SiteMap("depot", None, {}))
     at_gate, elsewhere = module.locate(scans_of([{"extra": {"gate": "north"}}, {}]), radiofix.Options())
     assert (at_gate.position.y_m, elsewhere.status) == (40, "no_fix")
