@@ -130,7 +130,8 @@ def _store(connection: Connection, reports: Sequence[Report]) -> None:
             for each in _news(report, device_id, before, before_site_id):
                 news.append(each)
                 stamps_us.append(report.received_us)
-    devices.add_fixes(connection, points, [row | {"scan": _scan_of(report)} for row, report in newest.values()])
+    last = [row | {"scan": _scan_of(report), "received_us": report.received_us} for row, report in newest.values()]
+    devices.add_fixes(connection, points, last)
     publish(connection, news, stamps_us)
 
 

@@ -43,6 +43,8 @@ class Event(Record, frozen=True):
     place: str | None = None
     fix: Fix | None = None
     data: dict[str, Any] | None = None
+    entered: datetime | None = None
+    rule: str | None = None
 
 
 class Sighting(Struct, frozen=True):

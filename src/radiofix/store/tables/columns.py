@@ -10,7 +10,7 @@ Id = BigInteger().with_variant(Integer, "sqlite")
 
 
 def table(name: str, *parts: Any, transient: bool = False, **options: Any) -> Table:
-    """Transient tables stay out of backups. They include every position."""
+    """Transient tables stay out of backups. They include every position of a person."""
     return Table(name, metadata, *parts, info={"transient": transient}, **options)
 
 

@@ -1,8 +1,8 @@
 """Devices and assets, their positions, and the events that tell of them."""
 
-from sqlalchemy import BigInteger, Column, Index, LargeBinary, Text, text
+from sqlalchemy import BigInteger, Boolean, Column, Float, Index, LargeBinary, Text, text
 
-from radiofix.store.tables.columns import numbered, optional, reference, required, table
+from radiofix.store.tables.columns import numbered, optional, primary, reference, required, table
 
 # A device with no user is an asset.
 devices = numbered(
@@ -10,6 +10,7 @@ devices = numbered(
     reference("user_id", "users", nullable=True, index=False),
     *required(name=Text, label=Text),
     Column("tag", Text, unique=True),
+    Column("kind", Text, nullable=False, server_default=""),
     Index("devices_by_owner", "user_id", "name", unique=True),
     Index(
         "assets_by_name",
@@ -33,6 +34,7 @@ latest_fixes = table(
     reference("device_id", "devices", primary_key=True),
     *required(time_us=BigInteger, fix=LargeBinary),
     *optional(site_id=BigInteger, expires_us=BigInteger, scan=LargeBinary),  # a person's, to explain the fix
+    *optional(received_us=BigInteger),  # by the server's clock
     transient=True,
 )
 
@@ -42,7 +44,31 @@ track_points = numbered(
     *required(time_us=BigInteger, stored_us=BigInteger, fix=LargeBinary),
     *optional(site_id=BigInteger),
     Column("expires_us", BigInteger, nullable=False, index=True),
+    Index("track_points_by_time", "device_id", "time_us"),
     transient=True,
+)
+
+# An asset's history. A point stands for every fix from `time_us` to `until_us`, so a still asset needs few.
+asset_points = table(
+    "asset_points",
+    reference("device_id", "devices", primary_key=True),
+    *primary(time_us=BigInteger),
+    *required(until_us=BigInteger),
+    *optional(site_id=BigInteger, radius_m=Float, x_m=Float, y_m=Float, lat=Float, lon=Float),
+    *optional(floor=Text, building=Text, place=Text),
+    sqlite_with_rowid=False,
+)
+
+# A visit is `lasting` if it is open or took over a day. Any other that overlaps a period ends at most a day after it,
+# so the key finds a period's visits without reading the rest. An open visit's `left_us` is far in the future.
+asset_visits = table(
+    "asset_visits",
+    reference("site_id", "sites", primary_key=True),
+    *primary(place=Text, lasting=Boolean, left_us=BigInteger),
+    reference("device_id", "devices", primary_key=True),
+    *required(entered_us=BigInteger),
+    Index("asset_visits_by_asset", "device_id", "lasting", "left_us"),
+    sqlite_with_rowid=False,
 )
 
 # The last scan of a person's followed device that got no fix, for the page that explains it.

@@ -1,0 +1,251 @@
+"""Assets' history: where they were, and their visits to places. No person's device is ever in it."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple, Protocol
+
+import sqlalchemy as sa
+from sqlalchemy import Connection
+
+from radiofix.model.scans import DAY_US
+from radiofix.store import Row, accounts, rows
+from radiofix.store.database import Transactions, chunks, insert_new
+from radiofix.store.tables.devices import asset_points as points
+from radiofix.store.tables.devices import asset_visits as visits
+from radiofix.store.tables.devices import devices
+from radiofix.store.tables.surveys import sites
+
+# The `left_us` of a visit that goes on.
+OPEN_US = 2**62
+# No point stands for longer, so those of a period begin at most this long before it.
+LONGEST_POINT_US = DAY_US
+
+_DAYS = "asset_history_days"
+_REMOVED_AT_ONCE = 2000
+
+# A query for the ids of some assets.
+Assets = sa.Select[Any]
+
+
+class Period(NamedTuple):
+    since_us: int
+    until_us: int
+
+
+class Point(NamedTuple):
+    device_id: int
+    time_us: int
+    until_us: int
+    site_id: int | None
+    radius_m: float | None
+    x_m: float | None
+    y_m: float | None
+    lat: float | None
+    lon: float | None
+    floor: str | None
+    building: str | None
+    place: str | None
+
+
+class Visit(Protocol):
+    @property
+    def device_id(self) -> int: ...
+    @property
+    def user_id(self) -> int | None: ...
+    @property
+    def site_id(self) -> int: ...
+    @property
+    def place(self) -> str: ...
+    @property
+    def entered_us(self) -> int: ...
+    @property
+    def left_us(self) -> int | None: ...
+
+
+def days(connection: Connection) -> int:
+    """For which history is kept. With 0 it is off."""
+    return int(accounts.preference(connection, _DAYS) or 0)
+
+
+def set_days(connection: Connection, count: int) -> None:
+    accounts.set_preference(connection, _DAYS, str(count))
+
+
+def keep_points(connection: Connection, changed: Iterable[Point]) -> None:
+    rows.put(connection, points, [each._asdict() for each in changed])
+
+
+def points_at(connection: Connection, device_ids: Sequence[int], time_us: int = OPEN_US) -> dict[int, Point]:
+    """Each asset's last point that began by then."""
+    found = (connection.execute(_LAST_POINTS, {"ids": part, "time_us": time_us}) for part in chunks(device_ids))
+    return {row[0]: Point(*row) for part in found for row in part.all()}
+
+
+def _last_points() -> sa.Select[Any]:
+    earlier = points.alias()
+    began = earlier.c.device_id == devices.c.id, earlier.c.time_us <= sa.bindparam("time_us")
+    last_us = sa.select(sa.func.max(earlier.c.time_us)).where(*began).correlate(devices).scalar_subquery()
+    # Materialized, or a planner may read all of an asset's points and test each.
+    wanted = devices.c.id.in_(sa.bindparam("ids", expanding=True))
+    last = sa.select(devices.c.id, last_us.label("time_us")).where(wanted).cte().prefix_with("MATERIALIZED")
+    return sa.select(points).join_from(
+        last, points, (points.c.device_id == last.c.id) & (points.c.time_us == last.c.time_us)
+    )
+
+
+_LAST_POINTS = _last_points()
+
+
+def _points_during(period: Period) -> list[rows.Condition]:
+    began = points.c.time_us.between(period.since_us - LONGEST_POINT_US, period.until_us)
+    return [began, points.c.until_us >= period.since_us]
+
+
+def track(
+    connection: Connection, device_id: int, period: Period, site_ids: Iterable[int] | None = None, *,
+    after_us: int | None = None, limit: int | None = None,
+) -> list[Point]:  # fmt: skip
+    """In the order of time, in these sites or anywhere."""
+    where = _points_during(period)
+    if site_ids is not None:
+        where.append(points.c.site_id.in_(site_ids))
+    if after_us is not None:
+        where.append(points.c.time_us > after_us)
+    return [Point(*row) for row in rows.find(connection, points, *where, limit=limit, device_id=device_id)]
+
+
+def dwell_by_square(
+    connection: Connection, assets: Assets, site_id: int, period: Period, axes: Sequence[str], sides: Sequence[float]
+) -> Sequence[Row]:
+    """Each `floor`, and square's `east` and `north` counted in `sides`, with the `dwell_us` of the points in it."""
+    east, north = (sa.func.round(points.c[axis] / side) for axis, side in zip(axes, sides, strict=True))
+    inside = _overlap_us(points.c.time_us, points.c.until_us, period)
+    each = sa.select(points.c.floor, east.label("east"), north.label("north"), inside.label("inside_us"))
+    stood = points.c.site_id == site_id, points.c[axes[0]].is_not(None), points.c.until_us > points.c.time_us
+    found = each.where(points.c.device_id.in_(assets), *stood, *_points_during(period)).subquery()
+    square = found.c.floor, found.c.east, found.c.north
+    query = sa.select(*square, sa.func.sum(found.c.inside_us).label("dwell_us")).group_by(*square)
+    return connection.execute(query).all()
+
+
+def _overlap_us(start: sa.ColumnElement[int], end: sa.ColumnElement[int], period: Period) -> sa.ColumnElement[int]:
+    since_us, until_us = (sa.literal(each, sa.BigInteger) for each in period)
+    return sa.case((end < until_us, end), else_=until_us) - sa.case((start > since_us, start), else_=since_us)
+
+
+def keep_visits(connection: Connection, changes: Sequence[Visit]) -> None:
+    """Visits that began or ended, in the order in which they did. Those of people are passed over."""
+    if not (changes := [each for each in changes if each.user_id is None]) or not days(connection):
+        return
+    last = {(each.site_id, each.place, each.device_id): each for each in changes}
+    was_open = sa.delete(visits).filter_by(lasting=True, left_us=OPEN_US)
+    was_open = was_open.filter_by(site_id=sa.bindparam("s"), place=sa.bindparam("p"), device_id=sa.bindparam("d"))
+    connection.execute(was_open, [dict(zip("spd", key, strict=True)) for key in last])
+    kept = [
+        each for each in changes if each.left_us is not None or each is last[each.site_id, each.place, each.device_id]
+    ]
+    insert_new(connection, visits, [_row(each, OPEN_US if each.left_us is None else each.left_us) for each in kept])
+
+
+def _row(visit: Visit | Row, left_us: int) -> dict[str, Any]:
+    row = {name: getattr(visit, name) for name in ("site_id", "place", "device_id", "entered_us")}
+    return row | {"left_us": left_us, "lasting": left_us - visit.entered_us > DAY_US}
+
+
+def end_open_visits(connection: Connection) -> None:
+    """Each when its asset was last heard. For a backup, in which nothing goes on."""
+    found = rows.find(connection, visits, left_us=OPEN_US)
+    heard_us = {id_: point.until_us for id_, point in points_at(connection, [row.device_id for row in found]).items()}
+    rows.remove(connection, visits, left_us=OPEN_US)
+    insert_new(connection, visits, [_row(row, max(row.entered_us, heard_us.get(row.device_id, 0))) for row in found])
+
+
+def rename_place(connection: Connection, site_id: int, old: str, new: str) -> None:
+    """Its visits take the new name, and join any that have it. Points keep the name that they had."""
+    if old != new:
+        found = rows.find(connection, visits, site_id=site_id, place=old)
+        rows.remove(connection, visits, site_id=site_id, place=old)
+        insert_new(connection, visits, [row._asdict() | {"place": new} for row in found])
+
+
+def visited_places(connection: Connection, site_id: int) -> list[str]:
+    """By skipping from one name to the next in the key."""
+    first = sa.select(sa.func.min(visits.c.place).label("place")).where(visits.c.site_id == site_id)
+    names = first.cte(recursive=True)
+    following = first.where(visits.c.place > names.c.place).correlate(names).scalar_subquery()
+    names = names.union_all(sa.select(following).where(names.c.place.is_not(None)))
+    return list(connection.scalars(sa.select(names.c.place).where(names.c.place.is_not(None))))
+
+
+def _visits_during(period: Period, *where: rows.Condition) -> list[sa.Select[Any]]:
+    """The brief ones and the lasting ones: each is one stretch of an index."""
+    overlapping = sa.select(visits).where(
+        *where, visits.c.left_us >= period.since_us, visits.c.entered_us <= period.until_us
+    )
+    brief = overlapping.filter_by(lasting=False).where(visits.c.left_us <= period.until_us + DAY_US)
+    return [brief, overlapping.filter_by(lasting=True)]
+
+
+def _in_places(assets: Assets, site_id: int, places: Sequence[str]) -> list[rows.Condition]:
+    # Adding 0 keeps a planner from going through the assets one by one.
+    return [visits.c.site_id == site_id, visits.c.place.in_(places), (visits.c.device_id + 0).in_(assets)]
+
+
+def visits_to(
+    connection: Connection, assets: Assets, site_id: int, places: Sequence[str], period: Period
+) -> Sequence[Row]:
+    return connection.execute(sa.union_all(*_visits_during(period, *_in_places(assets, site_id, places)))).all()
+
+
+def visits_by(connection: Connection, assets: Assets, period: Period) -> Sequence[Row]:
+    return connection.execute(sa.union_all(*_visits_during(period, visits.c.device_id.in_(assets)))).all()
+
+
+def dwell(
+    connection: Connection, assets: Assets, site_id: int, places: Sequence[str], period: Period, *, by_asset: bool
+) -> Iterator[tuple[str, int | None, int, int]]:
+    """Places, each with an asset or None, a number of visits, and their time within the period. Any may come twice."""
+    inside_us = sa.func.sum(_overlap_us(visits.c.entered_us, visits.c.left_us, period))
+    groups = [visits.c.place, *[visits.c.device_id] * by_asset]
+    for part in _visits_during(period, *_in_places(assets, site_id, places)):
+        for row in connection.execute(part.with_only_columns(*groups, sa.func.count(), inside_us).group_by(*groups)):
+            yield row[0], row[1] if by_asset else None, row[-2], int(row[-1])
+
+
+def _expiring(before_us: int) -> list[tuple[sa.Table, list[rows.Condition]]]:
+    return [
+        (points, [points.c.time_us < before_us, points.c.until_us < before_us]),
+        (visits, [visits.c.lasting.in_([False, True]), visits.c.left_us < before_us]),
+    ]
+
+
+def _holders(table: sa.Table, where: Sequence[rows.Condition]) -> Assets:
+    one = sa.select(table.c.device_id).where(table.c.device_id == devices.c.id, *where).limit(1).correlate(devices)
+    return sa.select(devices.c.id).where(devices.c.user_id.is_(None), one.scalar_subquery().is_not(None))
+
+
+def any_before(connection: Connection, time_us: int) -> bool:
+    return any(connection.scalar(_holders(table, where).limit(1)) for table, where in _expiring(time_us))
+
+
+def remove_before(database: Transactions, time_us: int) -> Iterator[None]:
+    """A few rows in each transaction. It yields between them, so that the caller can let other writers in."""
+    for table, where in _expiring(time_us):
+        with database.read() as connection:
+            device_ids = list(connection.scalars(_holders(table, where)))
+        some = sa.select(*table.primary_key).where(table.c.device_id == sa.bindparam("asset"), *where)
+        removal = sa.delete(table).where(
+            sa.tuple_(*table.primary_key).in_(some.limit(_REMOVED_AT_ONCE).correlate(None))
+        )
+        while device_ids:
+            removed = 0
+            with database.write() as connection:
+                while device_ids and removed < _REMOVED_AT_ONCE:
+                    count = connection.execute(removal, {"asset": device_ids[-1]}).rowcount
+                    removed += max(count, _REMOVED_AT_ONCE // 50)  # a statement has its own cost
+                    if count < _REMOVED_AT_ONCE:
+                        device_ids.pop()
+            yield
+
+
+def drop_deleted_sites(connection: Connection) -> None:
+    rows.remove(connection, points, points.c.site_id.is_not(None), points.c.site_id.not_in(sa.select(sites.c.id)))
