@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 
 from radiofix.errors import InputError
-from radiofix.model.structs import MAX_READINGS, Gnss, Position, Reading, Scan
+from radiofix.model.structs import MAX_READINGS, Gnss, Imu, Motion, Position, Reading, Scan
 from radiofix.model.validation import plain_words
 
 # Counts of what was left out of otherwise good scans, by description.
@@ -51,7 +51,7 @@ def convert_scan(value: Any, notes: Notes) -> Scan:
     fields = _tidy(value, Scan, notes)
     if value and not fields and any(item is not None for item in value.values()):
         raise InputError(f"no field of a scan here; expected some of {', '.join(Scan.__struct_fields__)}")
-    for name, shape in (("position", Position), ("gnss", Gnss)):
+    for name, shape in (("position", Position), ("gnss", Gnss), ("motion", Motion), ("imu", Imu)):
         if isinstance(fields.get(name), dict):
             # A receiver that has no fix yet may write its fields all the same, as nulls.
             blank = all(item is None or item != item for item in fields[name].values())

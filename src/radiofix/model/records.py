@@ -12,8 +12,10 @@ import numpy as np
 from radiofix.errors import InputError
 from radiofix.model.decoder import IMPOSSIBLE, Notes, tidy_label
 from radiofix.model.ids import IDENTIFY, NO_TEXT, Radio, opted_out, text_key
+from radiofix.model.motion import MOTION, NO_MOTION, path_of
 from radiofix.model.scans import NO_TIME, RANGES_M, READING, ROW, WEAKEST_DBM, Frame, Scans, implied_dbm
 from radiofix.model.structs import MAX_COORDINATE_M, MAX_EXTRA_BYTES, Gnss, Position, Reading, Scan
+from radiofix.util.arrays import Array
 
 OPTED_OUT = "readings of networks named _nomap"
 
@@ -33,6 +35,7 @@ class ScansBuilder:
         self._notes = notes
         self._rows: list[tuple[Any, ...]] = []
         self._offsets = [0]
+        self._paths: dict[int, Array] = {}  # by the number of the scan
         self._readings: list[bytes] = []
         self._texts: dict[int, str] = {}
         self._keys: dict[str, int] = {}
@@ -45,6 +48,8 @@ class ScansBuilder:
         where = scan.position or _NOWHERE
         frame, east, north = _coordinates(where)
         gnss = _gnss(scan.gnss)
+        if scan.motion or scan.imu:
+            self._paths[len(self._rows)] = path_of(scan.motion, scan.imu)
         scanned = 0
         for name, bit, identify in _RADIOS:
             heard = getattr(scan, name)
@@ -61,7 +66,10 @@ class ScansBuilder:
 
     def build(self) -> Scans:
         offsets, readings = np.array(self._offsets, np.int64), np.frombuffer(b"".join(self._readings), READING)
-        return Scans(np.array(self._rows, ROW), offsets, readings, self._texts)
+        motion = np.zeros(len(self._rows), MOTION) if self._paths else NO_MOTION
+        for at, path in self._paths.items():
+            motion[at] = path
+        return Scans(np.array(self._rows, ROW), offsets, readings, self._texts, motion=motion)
 
     def _add_readings(self, heard: list[Reading], identify: Any) -> None:
         entries: dict[int, bytes] = {}

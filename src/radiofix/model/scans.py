@@ -11,6 +11,7 @@ import numpy as np
 
 from radiofix.errors import FrameError
 from radiofix.model.ids import Radio
+from radiofix.model.motion import MOTION, NO_MOTION, as_motion
 from radiofix.model.structs import Gnss, Position, Reading, Scan
 from radiofix.util.arrays import Array, frozen, keep_values, offsets_of, take_rows
 
@@ -92,9 +93,10 @@ class Scans:
     readings: Array
     texts: Mapping[int, str]
     spread: Array = field(default_factory=lambda: NOT_POOLED)
+    motion: Array = field(default_factory=lambda: NO_MOTION)  # for each scan, or empty. The store does not keep it
 
     def __post_init__(self) -> None:
-        for array in (self.rows, self.offsets, self.readings, self.spread):
+        for array in (self.rows, self.offsets, self.readings, self.spread, self.motion):
             frozen(array)
 
     def __len__(self) -> int:
@@ -114,12 +116,14 @@ class Scans:
             first, end, _ = which.indices(len(self))
             offsets = self.offsets[first : max(first, end) + 1]
             run = slice(offsets[0], offsets[-1])
-            return Scans(self.rows[which], offsets - offsets[0], self.readings[run], self.texts, self._spread_of(run))
+            readings, spread = self.readings[run], self._spread_of(run)
+            return Scans(self.rows[which], offsets - offsets[0], readings, self.texts, spread, self.motion[which])
         picked = np.arange(*which.indices(len(self))) if isinstance(which, slice) else np.atleast_1d(which)
         picked = np.arange(len(self))[picked] if picked.dtype == bool else picked.astype(np.int64)
         rows = self.rows[picked]
         offsets, values = take_rows(self.offsets, np.where(picked < 0, picked + len(self), picked))
-        return Scans(rows, offsets, self.readings.take(values), self.texts, self._spread_of(values))
+        motion = self.motion[picked] if len(self.motion) else NO_MOTION
+        return Scans(rows, offsets, self.readings.take(values), self.texts, self._spread_of(values), motion)
 
     def keeping(self, keep: Array) -> "Scans":
         """The same scans with only the readings where `keep` is true."""
@@ -128,6 +132,11 @@ class Scans:
 
     def _spread_of(self, values: Array | slice) -> Array:
         return self.spread[values] if len(self.spread) else NOT_POOLED
+
+    @property
+    def paths(self) -> Array:
+        """One of MOTION for each scan, even if none has any."""
+        return self.motion if len(self.motion) else np.zeros(len(self), MOTION)
 
     @property
     def labelled(self) -> Array:
@@ -156,11 +165,13 @@ class Scans:
         texts: dict[int, str] = {}
         for part in {id(part.texts): part for part in reversed(parts)}.values():
             texts.update(part.texts)
+        moving = any(len(part.motion) for part in parts)
         return cls(
             np.concatenate([np.empty(0, ROW), *(part.rows for part in parts)]),
             offsets_of(np.concatenate([np.empty(0, np.int64), *(np.diff(part.offsets) for part in parts)])),
             np.concatenate([np.empty(0, READING), *(part.readings for part in parts)]),
             texts,
+            motion=np.concatenate([part.paths for part in parts]) if moving else NO_MOTION,
         )
 
 
@@ -210,6 +221,7 @@ def _records(scans: Scans) -> Iterator[Scan]:
         )
     )
     times = scans.rows["time_us"].astype("datetime64[us]").tolist()  # NO_TIME is NumPy's NaT, and becomes None
+    motions = map(as_motion, scans.motion)
     for values, time, first, end in zip(scans.rows.tolist(), times, scans.offsets[:-1], scans.offsets[1:], strict=True):
         row = {name: _optional(value) for name, value in zip(ROW.names or (), values, strict=True)}
         heard = sorted(range(first, end), key=lambda at: -(readings[at].rssi_dbm or 0))
@@ -228,6 +240,7 @@ def _records(scans: Scans) -> Iterator[Scan]:
             partial=bool(row["partial"]),
             heading_deg=row["heading_deg"],
             extra=msgspec.json.decode(texts[row["extra"]]) if row["extra"] else None,
+            motion=next(motions, None),
             **lists,
         )
 
