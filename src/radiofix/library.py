@@ -180,8 +180,8 @@ class RadioMap:
         chosen = Options.of(**options | {"track": True}) if options else DEFAULTS
         if chosen.smooth:
             raise InputError("smoothing needs the whole trace; use locate(scans, smooth=True)")
-        fixes = self._locator.locate(_as_scans(scans, self._columns), chosen.untracked)
-        return step(fixes, state, self._locator.sites)
+        alone = partial(self._locator.locate, options=chosen.untracked)
+        return step(alone(_as_scans(scans, self._columns)), state, self._locator.sites, alone)
 
     def explain(self, scans: ScansLike, **options: Any) -> list[Fix]:
         """As `locate`, with each fix's `explanation` filled in."""
