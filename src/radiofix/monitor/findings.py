@@ -114,12 +114,17 @@ class Findings:
         was, (now, _, roaming) = self._position(number, status), self._source(squares)
         if roaming:
             return transitions.mobile(status)
-        if not self._apart(was, now, MOVED_ERRORS):
+        if not self._apart(was, now, MOVED_ERRORS) or self._still_at(was, squares):
             told = transitions.changed(status)
         else:
             told = transitions.moved(status, was, now, self.time_us)
         status.squares = NO_SQUARES if status.settled else squares
         return told
+
+    def _still_at(self, was: Array, squares: Array) -> bool:
+        """Whether the squares around its old place bear out its pattern."""
+        around = [not self._apart(was, squares[at : at + 1], WIDE) for at in range(len(squares))]
+        return bool(squares["evidence"][around].sum() < -MOST_A_SQUARE)
 
     def _doubt(self, number: int, status: Status, gains: Array | None) -> None:
         """Keep what speaks against its pattern, for traffic that comes when these scans are forgotten."""

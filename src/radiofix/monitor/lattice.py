@@ -35,8 +35,11 @@ class Lattice(NamedTuple):
     log_prior: Array  # [node]
     squares: Array  # [node] the name of its square
     patterns: SparsePatterns
-    peaks_db: Array  # [pattern] the greatest height that the survey heard
     homes: Sources
+
+    @property
+    def pattern_count(self) -> int:
+        return len(self.patterns.offsets) - 1
 
 
 def lattice_of(tile: Tile) -> Lattice:
@@ -61,15 +64,13 @@ def _lattice(tile: Tile) -> Lattice:
     offsets = offsets_of(np.bincount(owners, minlength=count))
     patterns = SparsePatterns(offsets, frozen(at), frozen(means_db), frozen(chances), len(nodes))
 
-    peaks_db, entries = np.full(count, UNHEARD_DB, np.float32), tile.survey.scans.entries
-    np.maximum.at(peaks_db, entries["transmitter"].copy(), entries["rssi_dbm"] - np.float32(smoothed.quiet_dbm))
     # The kernel's tail carries a level far beyond where it was heard, but not its rate.
     most = np.zeros(count, np.float32)
     np.maximum.at(most, owners, rate)
     steady = rate >= FRINGE_RATE * most[owners]
     homes = sources_of(owners[steady], count, spots[at[steady]], smoothed.quiet_dbm + means_db[steady], error_m)
     names = squares_at(tile, spots)["name"].copy()
-    return Lattice(error_m, smoothed.quiet_dbm, spots, np.log(smoothed.prior[nodes]), names, patterns, peaks_db, homes)
+    return Lattice(error_m, smoothed.quiet_dbm, spots, np.log(smoothed.prior[nodes]), names, patterns, homes)
 
 
 @finite_kernel

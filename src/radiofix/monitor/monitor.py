@@ -7,6 +7,7 @@ import numpy as np
 
 from radiofix.model.fixes import Fixes
 from radiofix.model.ids import Radio
+from radiofix.model.options import Options
 from radiofix.model.scans import NO_TIME, Scans
 from radiofix.monitor import transitions
 from radiofix.monitor.anchors import anchors_of, sightings_of, with_positions_as_gnss
@@ -17,6 +18,7 @@ from radiofix.monitor.status import Decision, Kind, State, Status, corrections_o
 from radiofix.monitor.tile_round import TileRound
 from radiofix.monitor.window import MOST_SCANS, SCANS_A_VISIT, Window
 from radiofix.positioning.queries import NO_TILE, route
+from radiofix.positioning.radio import RadioModule
 from radiofix.radiomap.corrections import NO_CORRECTIONS, Corrections, rerouted
 from radiofix.radiomap.freshness import fresh_readings
 from radiofix.radiomap.site_map import SiteMap
@@ -28,6 +30,7 @@ RADIOS = (Radio.WIFI, Radio.BLE)  # cell towers stay where they are
 MOST_NEW, MOST_LEARNT = 5000, 50_000
 HOUR_US = 3_600_000_000
 _NEW_A_ROUND = 500
+_ALWAYS = Options(always=True)
 _UNUSED = (State.NEW, State.MOBILE, State.GONE)
 
 
@@ -133,7 +136,7 @@ class _Round:
                 for status, told in findings:
                     monitor.record(status, told, self.time_us)
                 fresh = fresh.keeping(~sightings.far)
-            self._weigh(radio, *monitor.windows.get(radio, Window()).adding(fresh, users, self.time_us))
+            self._weigh(radio, fresh, users)
 
     def _note(self, radio: Radio, scans: Scans) -> None:
         """Give a status to each surveyed transmitter that was heard, and to the loudest strangers."""
@@ -160,9 +163,11 @@ class _Round:
                 status.first_seen_us, status.last_seen_us = status.first_seen_us or self.time_us, self.time_us
                 monitor.touched.add(key)
 
-    def _weigh(self, radio: Radio, window: Window, new: Array) -> None:
+    def _weigh(self, radio: Radio, scans: Scans, users: Array) -> None:
         monitor, layer = self.monitor, self.monitor.site.layers[radio]
         corrections = monitor.corrections().get(radio, NO_CORRECTIONS)
+        novelty = RadioModule(radio, layer, corrections).locate(scans, _ALWAYS).rows["novelty"]
+        window, new = monitor.windows.get(radio, Window()).adding(scans, users, np.nan_to_num(novelty), self.time_us)
         numbers = route(window.scans, radio, rerouted(layer, corrections), Fixes.blank(window.scans).rows)
         ranks = np.where(numbers == NO_TILE, SCANS_A_VISIT, 0)
         for number in sorted(set(numbers[new].tolist()) - {NO_TILE}):

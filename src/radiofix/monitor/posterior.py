@@ -29,7 +29,7 @@ from radiofix.util.jit import finite_kernel
 
 INDEPENDENT_ROUTERS = 8.0  # more than these in a scan partly repeat each other: β = √(8 / routers)
 WIDE = 4.0  # errors of a fix. A pattern smoothed so widely only says roughly where a transmitter is heard
-_OFFSET_READINGS = 3.0  # a scan's offset is drawn toward its device's, and that toward 0, as by so many readings
+_OFFSET_READINGS = 8.0  # a scan's offset is drawn toward its device's, and that toward 0, as by so many readings
 _FLOOD_SCANS = 50.0
 _F: Any = np.float32
 _NOISE_DB, _UNHEARD_DB, _FRINGE_RATE, _SILENT = _F(NOISE_DB), _F(UNHEARD_DB), _F(FRINGE_RATE), _F(SILENT)
@@ -63,7 +63,7 @@ class Posterior:
     """Where each scan was, if an assignment is right. Only the scans `inside` count as evidence."""
 
     def __init__(self, traffic: Traffic, assignment: Assignment, placement: Placement, inside: Array) -> None:
-        self.traffic, self._assignment, self._offsets_db = traffic, assignment.copy(), placement.offsets_db
+        self.traffic, self._assignment, self.device_offsets_db = traffic, assignment.copy(), placement.offsets_db
         lattice, nodes = traffic.lattice, placement.nodes
         self.heights_db = traffic.levels_db - placement.offsets_db
         self.cutoffs_db = np.maximum(traffic.lowest_db - placement.offsets_db, np.float32(FRINGE_DB / 2))
@@ -152,7 +152,7 @@ class Posterior:
         expected_db = self.expected_db(patterns[used]) + shifts_db[used, None]
         which, scan = ((traffic.levels_db[used] > SILENT) & (expected_db > FRINGE_DB)).nonzero()
         residuals_db = traffic.levels_db[used[which], scan] - expected_db[which, scan]
-        weights = traffic.router_shares(used)[which] / (1 + ((residuals_db - self._offsets_db[scan]) / 10) ** 2) ** 2
+        weights = traffic.router_shares(used)[which] / (1 + ((residuals_db - self.device_offsets_db[scan]) / 10) ** 2) ** 2
         sums_db, counts = (np.bincount(scan, each, len(self.best)) for each in (weights * residuals_db, weights))
         usual_db = np.bincount(traffic.devices, sums_db) / (np.bincount(traffic.devices, counts) + _OFFSET_READINGS)
         offsets_db: Array = (sums_db + _OFFSET_READINGS * usual_db[traffic.devices]) / (counts + _OFFSET_READINGS)

@@ -1,5 +1,6 @@
 """Finds the changes that best explain recent traffic, by adding and taking back one or two at a time."""
 
+import math
 from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
@@ -13,7 +14,8 @@ from radiofix.radiomap.squares import LEARNT_WIDTH
 from radiofix.util.arrays import Array, group_by
 
 LEAST_CHANGE_DB = 7.0  # bodies, doors and other phones make smaller ones
-UNLIKE_DB = 5.0
+MOST_CHANGE_DB = 20.0  # of power: the range of an access point's settings
+UNLIKE_DB = 5.0  # two patterns that differ by less are not told apart
 # No survey is perfect, so a pattern that was fitted to the traffic must win by this many nats a scan.
 MARGIN = 0.3
 # Among so few transmitters each change moves every scan: all pairs are tried, and one change is made at a time.
@@ -45,7 +47,7 @@ def explain(traffic: Traffic, before: Assignment, placement: Placement, carried:
         if not (passes and inside.any() and _Pass(posterior, search).take_best()):
             break
         placement = placement._replace(offsets_db=posterior.offsets_db())
-        if search.assignment.differs(placed_by).sum() > len(traffic.lattice.peaks_db) / 20:
+        if search.assignment.differs(placed_by).sum() > traffic.lattice.pattern_count / 20:
             placement, placed_by = (
                 placement_of(traffic, search.assignment, placement.offsets_db),
                 search.assignment.copy(),
@@ -65,6 +67,7 @@ class _Search:
     open: Array  # [transmitter] whether it is still worth weighing
     doubts: dict[int, Array | None] = field(default_factory=dict)
     unconfirmed: set[int] = field(default_factory=set)
+    plain: set[int] = field(default_factory=set)  # the routers that have changed beyond doubt
 
     @classmethod
     def starting(cls, before: Assignment, carried: Array, shared: bool) -> Self:
@@ -77,7 +80,7 @@ class _Pass:
     def __init__(self, posterior: Posterior, search: _Search) -> None:
         self.posterior, self.search, self.assignment = posterior, search, search.assignment
         patterns = search.assignment.patterns
-        self._surveyed = surveyed = len(posterior.traffic.lattice.peaks_db)
+        self._surveyed = surveyed = posterior.traffic.lattice.pattern_count
         self._own = np.where(np.arange(len(patterns)) < surveyed, np.arange(len(patterns)), FREE)
         self._holders = np.full(surveyed + 2, -1)  # [pattern], with FREE and GONE held by nobody
         self._holders[patterns[patterns >= 0]] = np.flatnonzero(patterns >= 0)
@@ -89,6 +92,7 @@ class _Pass:
         self._concerned = loudest_db > FRINGE_DB / 2
         loud = (loudest_db > FRINGE_DB) @ posterior.weights > 0
         self._active = active = np.flatnonzero(loud & search.open)
+        self._routers = len(set(posterior.traffic.routers[:surveyed][loud[:surveyed]].tolist()))
         self._few = np.count_nonzero(loud[:surveyed]) <= _FEW
         self._room = 1 if self._few else np.count_nonzero(loud) // 4
 
@@ -112,9 +116,10 @@ class _Pass:
     def take_best(self) -> bool:
         """Make the changes that are worth their cost, and that do not concern each other. False if there are none."""
         search, moves, sides = self.search, self._moves, np.column_stack([np.ones_like(self._paired), self._paired])
-        costs, first = self._costs(), moves.transmitters[:, 0]
+        first = moves.transmitters[:, 0]
         leaving = (moves.patterns[:, 0] < 0) & (self.assignment.patterns[first] == search.before.patterns[first])
         evidence = self.posterior.evidence(self._gains) + search.carried[first] * leaving
+        costs = self._costs(self._change_cost(evidence))
         profits = evidence - ((costs - search.paid[moves.transmitters]) * sides).sum(axis=1)
         for move in np.flatnonzero(leaving).tolist():
             search.doubts[int(first[move])] = self._gains[move].copy() if evidence[move] > 0 else None
@@ -155,13 +160,20 @@ class _Pass:
             values[free] += self._free[transmitters[free, side]]
             fitted = counts & ((patterns[:, side] < 0) | (shifts_db[:, side] != 0))
             fitted &= transmitters[:, side] < self._surveyed
-            values[fitted] -= np.float32(MARGIN) * self._concerned[transmitters[fitted, side]]
+            values[fitted] -= np.float32(MARGIN / 2 if self._few else MARGIN) * self._concerned[transmitters[fitted, side]]
         return values
 
-    def _costs(self) -> Array:
+    def _change_cost(self, evidence: Array) -> float:
+        """Among many routers some look changed by chance, so it takes more unless many plainly have changed."""
+        routers, moves = self.posterior.traffic.routers, self._moves
+        plain = moves.transmitters[(evidence > 2 * CHANGE_COST) & (moves.patterns[:, 0] != GONE)]
+        self.search.plain.update(routers[plain[plain < self._surveyed]].tolist())
+        return CHANGE_COST + (0.0 if self._few else max(math.log(self._routers / 4 / (len(self.search.plain) + 1)), 0))
+
+    def _costs(self, change_cost: float) -> Array:
         """[move, side] the prior's part, in nats. A swap is one event."""
         transmitters, patterns, shifts_db = self._moves
-        costs = np.where(self._paired[:, None], CHANGE_COST / 2, [CHANGE_COST, 0])
+        costs = np.where(self._paired[:, None], change_cost / 2, [change_cost, 0])
         own = patterns[:, 0] == transmitters[:, 0]
         costs[own & (shifts_db[:, 0] == 0), 0] = CHANGE_COST / 2  # the survey needs less to be believed again
         # That a new address hangs where one has left is no surprise. The only doubt is which.
@@ -198,8 +210,9 @@ class _Pass:
         residuals_db = self._heights_db[active] - self._mapped_db[patterns] - now_db[:, None]
         step_db = (weights * residuals_db).sum(axis=1) / (weights.sum(axis=1) + 1e-6)
         # A wrong level drags the scans its own way, which hides a part of the change.
-        shifts_db = np.round(now_db + np.outer([1, 2, 3] if self._few else [1.2], step_db))
-        tried, which = ((np.abs(shifts_db) >= LEAST_CHANGE_DB) & (np.abs(shifts_db - now_db) >= 2)).nonzero()
+        shifts_db = np.round(now_db + np.outer([1, 1.5, 2.5] if self._few else [1.2], step_db))
+        plausible = (np.abs(shifts_db) >= LEAST_CHANGE_DB) & (np.abs(shifts_db) <= MOST_CHANGE_DB)
+        tried, which = (plausible & (np.abs(shifts_db - now_db) >= 2)).nonzero()
         return Hypotheses.singly(active[which], patterns[which], shifts_db[tried, which])
 
     def _inheriting(self) -> tuple[Hypotheses, Hypotheses]:

@@ -80,7 +80,7 @@ class TileRound:
         expected += [key for key, predecessor in corrections.predecessors.items() if predecessor in tile.survey.keys]
         spots = spots_of(tile, _true_squares(window.scans.rows)) if self.surveyed else None
         routers = routers_of(tile, corrections.groups)
-        traffic = Traffic.of(lattice_of(tile), tile.survey.keys, routers, expected, window.scans, window.users, spots)
+        traffic = Traffic.of(lattice_of(tile), tile.survey.keys, routers, expected, window, spots)
         last = [window.onsets.get(key, -1) for key in traffic.keys.tolist()]
         return traffic.since(window.serials.searchsorted(last, "right"))
 

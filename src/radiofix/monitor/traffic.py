@@ -5,9 +5,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from radiofix.model.scans import Scans
 from radiofix.monitor.lattice import Lattice, SparsePatterns
 from radiofix.monitor.likelihood import NOISE_DB
+from radiofix.monitor.window import Window
 from radiofix.util.arrays import Array, group_by, owners_of
 from radiofix.util.jit import finite_kernel
 
@@ -43,17 +43,17 @@ class Traffic:
     levels_db: Array  # [transmitter, scan] above the quiet level, or SILENT
     lowest_db: Array  # [scan] it would have reported nothing weaker
     users: Array  # [scan]
+    novelty: Array  # [scan]
     devices: Array  # [scan] numbered from 0
     spots: Array | None  # [scan] where it was taken, if that is known
     onsets: Array  # [transmitter] earlier scans than this one heard it as it no longer is
 
     @classmethod
     def of(
-        cls, lattice: Lattice, surveyed: Array, routers: Array, expected: list[int], scans: Scans, users: Array,
-        spots: Array | None,
-    ) -> Self:  # fmt: skip
+        cls, lattice: Lattice, surveyed: Array, routers: Array, expected: list[int], window: Window, spots: Array | None
+    ) -> Self:
         """Every scan holds a reading, and all are fresh and of the tile's radio. The `expected` may be missed."""
-        readings = scans.readings
+        scans, readings, users = window.scans, window.scans.readings, window.users
         keys = np.concatenate([surveyed, np.setdiff1d(np.append(readings["key"], np.array(expected, int)), surveyed)])
         order = np.argsort(keys)
         heights_db = readings["rssi_dbm"] - np.float32(lattice.quiet_dbm)
@@ -62,7 +62,8 @@ class Traffic:
         lowest_db = np.minimum.reduceat(heights_db, scans.offsets[:-1])
         routers = np.unique(np.concatenate([routers, np.arange(len(surveyed), len(keys))]), return_inverse=True)[1]
         devices = group_by(users, scans.rows["device"])[1]
-        return cls(lattice, keys, routers, levels_db, lowest_db, users, devices, spots, np.zeros(len(keys), int))
+        onsets = np.zeros(len(keys), int)
+        return cls(lattice, keys, routers, levels_db, lowest_db, users, window.novelty, devices, spots, onsets)
 
     def since(self, onsets: Array) -> Self:
         """Without what each transmitter was before its onset."""
@@ -78,6 +79,7 @@ class Traffic:
             lowest_db=self.lowest_db[scans],
             onsets=scans.searchsorted(self.onsets),
             users=self.users[scans],
+            novelty=self.novelty[scans],
             devices=self.devices[scans],
             spots=None if self.spots is None else self.spots[scans],
         )

@@ -19,10 +19,11 @@ class Window:
     scans: Scans = field(default_factory=lambda: Scans.concatenate([]))
     users: Array = field(default_factory=lambda: np.empty(0, np.int64))
     added_us: Array = field(default_factory=lambda: np.empty(0, np.int64))
+    novelty: Array = field(default_factory=lambda: np.empty(0))  # as the estimator found it
     serials: Array = field(default_factory=lambda: np.empty(0, np.int64))  # which ascend
     onsets: dict[int, int] = field(default_factory=dict)  # by key: the serial of the last scan before it changed
 
-    def adding(self, scans: Scans, users: Array, time_us: int) -> tuple["Window", Array]:
+    def adding(self, scans: Scans, users: Array, novelty: Array, time_us: int) -> tuple["Window", Array]:
         """With these scans, and which of its scans they are. A scan that repeats another to the decibel is a cache."""
         bare = blank_rows(len(scans))
         for name in ("device", "scanned", "east", "north", "building", "floor", "place", "frame"):
@@ -32,6 +33,7 @@ class Window:
             Scans.concatenate([self.scans, replace(scans, rows=bare, texts={})]),
             np.concatenate([self.users, users]),
             np.concatenate([self.added_us, np.full(len(scans), time_us)]),
+            np.concatenate([self.novelty, novelty]),
             np.concatenate([self.serials, last + 1 + np.arange(len(scans))]),
             {key: serial for key, serial in self.onsets.items() if serial >= self.serials.min(initial=last + 1)},
         )
@@ -41,7 +43,8 @@ class Window:
 
     def take(self, scans: Array) -> "Window":
         """The part shares its onsets with the whole."""
-        return Window(self.scans[scans], self.users[scans], self.added_us[scans], self.serials[scans], self.onsets)
+        columns = {name: getattr(self, name)[scans] for name in ("scans", "users", "added_us", "novelty", "serials")}
+        return replace(self, **columns)
 
 
 def contents_of(scans: Scans) -> Array:
