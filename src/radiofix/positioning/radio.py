@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from radiofix.estimators.auto.ranges import apply_ranges
 from radiofix.estimators.classic.vote import vote
 from radiofix.estimators.estimate import Answers
 from radiofix.estimators.methods import METHODS, reads_survey
@@ -15,6 +16,7 @@ from radiofix.positioning.queries import NO_TILE, route, select
 from radiofix.positioning.quorum import short_of_routers
 from radiofix.radiomap.corrections import NO_CORRECTIONS, Corrections, rerouted, routers_in, view_of
 from radiofix.radiomap.freshness import fresh_readings
+from radiofix.radiomap.observations import Observations
 from radiofix.radiomap.site_map import Layer
 from radiofix.radiomap.tile import Tile
 from radiofix.radiomap.tile_plan import homes_of
@@ -88,6 +90,8 @@ class RadioModule:
             queries = queries.without(erroneous)
         corrected, guarded = view.of(tile), options.min_routers > 1 and self._radio is not Radio.CELL
         answers = METHODS[options.method].estimate(corrected, self._radio, queries, options, neighbours or int(guarded))
+        if not reads_survey(options):
+            _add_positions(corrected, queries, fixes.queries.readings, sources, answers.estimates)
         if guarded:
             routers = routers_in(tile, corrections)
             too_few = short_of_routers(
@@ -105,6 +109,24 @@ class RadioModule:
         )
         fixes.texts.update(tile.texts)
         return answers
+
+
+def _add_positions(tile: Tile, queries: Observations, readings: Array, sources: Array, estimates: Array) -> None:
+    """What knowing where transmitters stand adds to a fix: doubt where nobody surveyed, and the ranges."""
+    if len(tile.doubt_m):
+        _widen(estimates, tile.doubt_m)
+    if len(tile.ranges.anchors):
+        apply_ranges(tile, queries, readings, sources, estimates)
+
+
+@kernel
+def _widen(estimates: Array, doubt_m: Array) -> None:
+    for estimate in estimates:
+        more_m, radius_m = doubt_m[estimate["node"]], estimate["radius_m"]
+        if more_m > 0:
+            estimate["radius_m"] = np.hypot(radius_m, more_m)
+            # A scan is bound to fit the model worse than the survey's scans fit their map.
+            estimate["novelty"] *= radius_m / estimate["radius_m"]
 
 
 def _neighbour(tile: Tile, spot: Array, weight: float) -> Neighbour:

@@ -43,8 +43,11 @@ class Survey:
         return mask
 
 
-def survey_of(scans: Scans, radio: Radio) -> Survey | None:
-    """From the labelled scans that listened to `radio`; None if they heard nothing."""
+def survey_of(scans: Scans, radio: Radio, leading: int = 0) -> Survey | None:
+    """From the labelled scans that listened to `radio`; None if they heard nothing.
+
+    If any of so many `leading` scans has coordinates, those alone set the origin.
+    """
     listened = scans.labelled & (scans.rows["scanned"] & radio.bit != 0)
     if not listened.all():
         scans = scans[listened]
@@ -66,19 +69,21 @@ def survey_of(scans: Scans, radio: Radio) -> Survey | None:
     places = np.union1d([0], rows["place"])
     spots["place"] = places.searchsorted(rows["place"])
     spots["x_m"] = rank_in_group(spots["floor"]) / np.bincount(spots["floor"])[spots["floor"]]
-    basis, spots["x_m"][mapped], spots["y_m"][mapped] = _flatten(rows[mapped], scans.frame)
+    basis, spots["x_m"][mapped], spots["y_m"][mapped] = _flatten(
+        rows[mapped], scans.frame, int(mapped[:leading].sum()) or None
+    )
     from_gnss = (rows["north"] == rows["gnss_lat"]) & (rows["east"] == rows["gnss_lon"])
     accuracy_m = np.where(from_gnss, np.nan_to_num(rows["gnss_accuracy_m"]), 0).astype(np.float32)
     groups = holdout_groups(scans)
     return Survey(frozen(keys), observed, frozen(spots), groups, accuracy_m, frozen(floors), frozen(places), basis)
 
 
-def _flatten(rows: Array, frame: Frame) -> tuple[Array, Array, Array]:
+def _flatten(rows: Array, frame: Frame, leading: int | None) -> tuple[Array, Array, Array]:
     east, north = rows["east"], rows["north"]
     if frame == Frame.WGS84:
-        plane = Plane.around(north, east)
+        plane = Plane.around(north[:leading], east[:leading])
         return plane.basis, *plane.to_local(north, east)
     basis = np.eye(3)
     if len(rows):
-        basis[:2, 2] = np.floor(east.min()), np.floor(north.min())
+        basis[:2, 2] = np.floor(east[:leading].min()), np.floor(north[:leading].min())
     return frozen(basis), east - basis[0, 2], north - basis[1, 2]

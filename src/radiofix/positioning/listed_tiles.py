@@ -1,0 +1,117 @@
+"""Which map a tile gets: the survey's, the one that transmitters' positions give, or the first beside the second."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from radiofix.estimators.auto.calibration import calibrate
+from radiofix.estimators.auto.parameters import held_out, tune
+from radiofix.estimators.auto.search import Settings
+from radiofix.estimators.validation import make_folds, on_map
+from radiofix.model.ids import Radio
+from radiofix.radiomap.noise import noise_of
+from radiofix.radiomap.observations import observations, single_readings
+from radiofix.radiomap.patterns import patterns_of
+from radiofix.radiomap.prior import ground
+from radiofix.radiomap.prior.constants import ASSUMED, Assumptions
+from radiofix.radiomap.prior.modelled_map import MOST_POINTS, Model, extended, model_of, modelled_map
+from radiofix.radiomap.prior.sources import NOWHERE, Layout
+from radiofix.radiomap.smoothed_map import SmoothedMap
+from radiofix.radiomap.smoother import smooth
+from radiofix.radiomap.survey import Survey
+from radiofix.radiomap.tile import NO_DOUBT, Calibration, Tuning
+from radiofix.util.arrays import Array, frozen, group_by, offsets_of
+
+_RADIUS_SCALE, _USUAL_MISFIT, _USUAL_NOVELTY = 1.0, 0.1, 0.35
+_LAPSE = 0.05
+_ERROR_SPACINGS = 0.45  # the mean error with no survey
+_LEAST_REACH_M = 10.0  # a transmitter that is this near a survey point is the survey's business
+_MOST_VALIDATED = 200  # transmitters; the model takes too long to fit for each fold of more
+_QUERIES = 400
+# Holding out leaves holes, which the model fills better than the survey's map. It must gain more than that explains.
+_MARGIN = 0.15
+_FEW_POINTS = 15.0  # and so few that the comparison is mostly luck speak for the model
+
+
+class Mapped(NamedTuple):
+    survey: Survey
+    smoothed: SmoothedMap
+    tuning: Tuning
+    doubt_m: Array = NO_DOUBT
+
+
+def best_map(layout: Layout, radio: Radio, tuning: Tuning | None, assumed: Assumptions = ASSUMED) -> Mapped:
+    """`tuning` is that of the region's surveyed tiles, if one has been tuned."""
+    survey, listed = layout.survey, ground.as_spots(layout.sources[layout.sources["floor"] != NOWHERE])
+    if not len(survey.scans.entries):
+        return _modelled(model_of(layout, radio, assumed), None)
+    noise = noise_of(survey)
+    tuning = tuning if tuning and not tuning.modelled else tune(survey, noise)
+    points = len(group_by(survey.spots["floor"], *np.rint([survey.spots["x_m"], survey.spots["y_m"]]))[0])
+    if len(listed) and points <= MOST_POINTS and survey.mapped.all():
+        model = model_of(layout, radio, assumed)
+        loss, calibration = _validated(layout, radio, assumed)
+        if not loss or loss * (1 + _MARGIN) < (tuning.calibration.mean_error_m or np.inf) * (1 + _FEW_POINTS / points):
+            return _modelled(model, calibration)
+    smoothed = smooth(survey, tuning.width_m, noise)
+    if not len(listed):
+        return Mapped(survey, smoothed, tuning)
+    unreached = listed[ground.nearest_m(listed, survey.spots) > max(ground.spacing_m(listed), _LEAST_REACH_M)]
+    if not len(unreached):
+        return Mapped(survey, smoothed, tuning)
+    model = model_of(layout, radio, assumed)
+    wider = extended(smoothed, model, unreached)
+    doubt_m = _doubt_m(model, wider) * (np.arange(len(wider.spots)) >= len(smoothed.spots))
+    return Mapped(_with_imagined(survey, wider, unreached), wider, tuning, frozen(doubt_m))
+
+
+def _validated(layout: Layout, radio: Radio, assumed: Assumptions) -> tuple[float | None, Calibration | None]:
+    survey = layout.survey
+    folds = make_folds(survey, _QUERIES) if len(survey.keys) <= _MOST_VALIDATED else []
+    if not folds or not on_map(survey, folds):
+        return None, None
+    maps = [modelled_map(model_of(layout._replace(survey=fold.training), radio, assumed)) for fold in folds]
+    estimates = held_out(folds, maps, Settings())
+    calibration = calibrate(survey, folds, estimates)
+    return (calibration.mean_error_m, calibration) if calibration.mean_error_m else (None, None)
+
+
+def _modelled(model: Model, validated: Calibration | None) -> Mapped:
+    smoothed, error_m = modelled_map(model), _ERROR_SPACINGS * model.spacing_m
+    survey = _with_imagined(model.layout.survey, smoothed, model.listed)
+    if validated:
+        calibration = validated._replace(usual_novelty=max(validated.usual_novelty, _USUAL_NOVELTY))
+    else:
+        lapse, count = _LAPSE * (len(survey.floors) > 1), float(len(survey.keys))
+        calibration = Calibration(_RADIUS_SCALE, error_m, _USUAL_MISFIT, _USUAL_NOVELTY, count, False, lapse)
+    tuning = Tuning(smoothed.width_m, 1.0, calibration, modelled=True)
+    return Mapped(survey, smoothed, tuning, frozen(_doubt_m(model, smoothed)) if validated else NO_DOUBT)
+
+
+def _doubt_m(model: Model, smoothed: SmoothedMap) -> Array:
+    """What the radius must allow for at each node, beyond what was validated: up to that of a site with no survey."""
+    away = np.clip(ground.nearest_m(smoothed.spots, model.layout.survey.spots) / model.spacing_m - 0.5, 0, 1)
+    return (away * 3 * _ERROR_SPACINGS * model.spacing_m).astype(np.float32)
+
+
+def _with_imagined(survey: Survey, smoothed: SmoothedMap, spots: Array) -> Survey:
+    """With the scans that the map expects near `spots`, for all that reads scans: the papers' methods, the monitor."""
+    real = np.flatnonzero(smoothed.prior)
+    nodes = np.unique(real[ground.nearest(spots, smoothed.spots[real])])
+    rate, level_dbm = patterns_of(smoothed, np.arange(len(survey.keys)), nodes)
+    scan, number = ((rate > 0.5) | ((rate > 0) & (rate == rate.max(axis=1, keepdims=True, initial=0)))).T.nonzero()
+    offsets = offsets_of(np.bincount(scan, minlength=len(nodes)))
+    own, more = survey.scans, single_readings(offsets, number, level_dbm[number, scan], np.zeros(len(nodes), bool))
+    scans = observations(
+        np.concatenate([own.offsets[:-1], own.offsets[-1] + more.offsets]),
+        np.concatenate([own.entries, more.entries]),
+        np.concatenate([own.partial, more.partial]),
+    )
+    return replace(
+        survey,
+        scans=scans,
+        spots=frozen(np.concatenate([survey.spots, smoothed.spots[nodes]])),
+        groups=np.append(survey.groups, survey.groups.max(initial=-1) + 1 + np.arange(len(nodes))),
+        accuracy_m=np.pad(survey.accuracy_m, (0, len(nodes))),
+    )

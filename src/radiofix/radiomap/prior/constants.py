@@ -1,0 +1,24 @@
+"""What is assumed of a site before anybody has measured it."""
+
+from typing import NamedTuple
+
+
+class Assumptions(NamedTuple):
+    """`benchmarks/no_survey.py --left-out` shows how they were chosen. A spacing is `ground.spacing_m`."""
+
+    slope_db: float = 26.0  # for a tenfold distance
+    floor_db: float = 20.0
+    path_spacings: float = 0.35  # how far people stray from the lines between neighbouring transmitters
+    walked_share: float = 0.15  # or between survey points, as a share of their spacing
+    sigma_db: float = 4.5  # of a reading about the uncorrected model
+    corrected_sigma_db: float = 3.5
+    weight_per_db: float = 0.04  # walls make a weak reading say little about distance
+    temperature: float = 0.8
+    power_sd_db: float = 4.0  # between transmitters
+    slope_sd_db: float = 5.0
+    shadow_db: float = 7.0
+    shadow_m: float = 10.0  # the distance over which shadowing is alike
+    fading_db: float = 3.0  # what one spot does not share with the next
+
+
+ASSUMED = Assumptions()
