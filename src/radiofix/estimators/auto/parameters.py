@@ -18,12 +18,11 @@ _READINGS = 60_000  # in the held-out scans, within the limits below
 _QUERIES = (400, 2000)
 _WIDTHS = (0.5, 0.75, 1.1)  # times √(error × gap between survey positions)
 _UNVALIDATED_WIDTH = 0.25  # in gaps
-# Holding out leaves holes that real scans do not meet, and which favour a wide kernel.
-_NARROWER = 0.75
 _TEMPERATURES = (1.0, 0.8, 1.25, 0.6, 1.6)
-_SHARES = np.array([0.0, 0.25, 0.5, 0.75, 1.0])
-# The same holes, and the same day and phone, flatter both blends. So a whole one must gain this share.
-_BLEND_MARGIN = 0.05
+_SHARES = (0.0, 0.25, 0.5, 0.75, 1.0)
+# Holding out leaves holes that real scans do not meet. They favour a wide kernel, and the transmitters' positions.
+_NARROWER = 0.75
+_TRANSMITTERS_MARGIN = 0.03
 
 
 def tune(survey: Survey, noise: NoiseModel) -> Tuning:
@@ -34,45 +33,43 @@ def tune(survey: Survey, noise: NoiseModel) -> Tuning:
         own = survey.scans.take(np.arange(0, survey.scans.rows, survey.scans.rows // queries + 1))
         return Tuning(smoothed.width_m, 1.0, uncalibrated(survey, search(smoothed, survey, own, Settings()).estimates))
 
-    def fields_at(width_m: float) -> list[SmoothedMap]:
+    def maps_at(width_m: float) -> list[SmoothedMap]:
         return [smooth(fold.training, width_m, noise) for fold in folds]
 
     def loss(estimates: Array) -> float:
         return float(losses(survey, folds, estimates[None])[0])
 
     width_m = gap_m
-    if on_map(survey, folds) and np.isfinite(error_m := loss(held_out(folds, fields_at(gap_m), Settings()))):
+    if on_map(survey, folds) and np.isfinite(error_m := loss(held_out(folds, maps_at(gap_m), Settings()))):
         widths_m = [share * np.sqrt(max(error_m, gap_m / 4) * gap_m) for share in _WIDTHS]
-        width_m = _NARROWER * min(widths_m, key=lambda each: loss(held_out(folds, fields_at(each), Settings())))
-    fields = fields_at(width_m)
-    trials = {each: held_out(folds, fields, Settings(each)) for each in _TEMPERATURES}
-    settings = Settings(min(trials, key=lambda each: round(loss(trials[each]), 4)))
-    estimates = trials[settings.temperature]
+        width_m = _NARROWER * min(widths_m, key=lambda each: loss(held_out(folds, maps_at(each), Settings())))
+    maps = maps_at(width_m)
+    trials = {each: loss(held_out(folds, maps, Settings(each))) for each in _TEMPERATURES}
+    temperature = min(trials, key=lambda each: round(trials[each], 4))
     if on_map(survey, folds):
-        blends = _blends(folds, fields, settings, estimates)
-        settings = min(
-            blends, key=lambda of: loss(blends[of]) * (1 + _BLEND_MARGIN * (of.neighbours + of.transmitters))
-        )
-        estimates = blends[settings]
-    calibration = calibrate(survey, folds, estimates)
+        # The more of the error the holes explain, the less the folds say about the temperature.
+        temperature **= 1 - gap_m / max(trials[temperature], gap_m)
+    blends = _blends(folds, maps, Settings(float(temperature)), _SHARES if on_map(survey, folds) else _SHARES[:1])
+    settings = min(blends, key=lambda each: loss(blends[each]) * (1 + _TRANSMITTERS_MARGIN * each.transmitters))
+    calibration = calibrate(survey, folds, blends[settings])
     return Tuning(float(width_m), settings.temperature, calibration, settings.neighbours, settings.transmitters)
 
 
-def held_out(folds: Sequence[Fold], fields: Sequence[SmoothedMap], settings: Settings) -> Array:
-    pairs = zip(folds, fields, strict=True)
+def held_out(folds: Sequence[Fold], maps: Sequence[SmoothedMap], settings: Settings) -> Array:
+    pairs = zip(folds, maps, strict=True)
     return np.concatenate(
         [search(smoothed, fold.training, fold.queries, settings).estimates for fold, smoothed in pairs]
     )
 
 
 def _blends(
-    folds: Sequence[Fold], fields: Sequence[SmoothedMap], settings: Settings, plain: Array
+    folds: Sequence[Fold], maps: Sequence[SmoothedMap], settings: Settings, shares: Sequence[float]
 ) -> dict[Settings, Array]:
     """The held-out estimates with each share of each blend."""
-    blends = {}
+    blends, plain = {}, held_out(folds, maps, settings)
     for name in ("neighbours", "transmitters"):
-        whole = held_out(folds, fields, settings._replace(**{name: 1.0}))
-        for share in _SHARES.tolist():
+        whole = held_out(folds, maps, settings._replace(**{name: 1.0}))
+        for share in shares:
             blended = blends[settings._replace(**{name: share})] = plain.copy()
             for axis in ("x_m", "y_m"):
                 blended[axis] += share * (whole[axis] - plain[axis])
