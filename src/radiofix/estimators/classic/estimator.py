@@ -28,7 +28,7 @@ class Classic:
     reads_survey = True
 
     def estimate(self, tile: Tile, radio: Radio, queries: Observations, options: Options, neighbours: int) -> Answers:
-        matcher, variant = fitted(tile, radio, self.recipe, options)
+        matcher, variant, _ = fitted(tile, radio, self.recipe, options)
         answers = Answers.blank(queries, matcher.spots, neighbours)
         matcher.match(
             queries, self.recipe.blend, variant, REDUCTIONS[options.reduction], answers.estimates[None], answers.nearest

@@ -22,8 +22,8 @@ _POSTINGS_BUDGET = 30_000_000
 _QUERIES = (150, 1500)
 
 
-def fitted(tile: Tile, radio: Radio, method: Recipe, options: Options) -> tuple[Matcher, Array]:
-    """The matcher, and the one variant to ask it for."""
+def fitted(tile: Tile, radio: Radio, method: Recipe, options: Options) -> tuple[Matcher, Array, Parameters]:
+    """The matcher, the one variant to ask it for, and the parameters that were not given."""
     given = {name: value for name in PARAMETERS[options.method] if (value := getattr(options, name)) is not None}
     if radio is not Radio.WIFI:
         given.pop("min_aps", None)
@@ -49,7 +49,9 @@ def references_of(survey: Survey, reference: str, grid_m: float = GRID_M, min_ap
     return References(frozen(spots), heard, Postings.of(heard, len(survey.keys)), prior)
 
 
-def _fit(survey: Survey, method: Recipe, given: Parameters, bursts: bool, reduction: int) -> tuple[Matcher, Array]:
+def _fit(
+    survey: Survey, method: Recipe, given: Parameters, bursts: bool, reduction: int
+) -> tuple[Matcher, Array, Parameters]:
     entries = survey.scans.entries
     chosen: dict[str, Any] = {name: values[0] for name, values in method.choices.items()}
     chosen |= {"fill_dbm": float(entries["rssi_dbm"].min()) - 1, "reference": method.reference, **given}
@@ -80,7 +82,8 @@ def _fit(survey: Survey, method: Recipe, given: Parameters, bursts: bool, reduct
     elif "k" in free:
         # Averaging most of a tiny map would give every query the same answer.
         chosen["k"] = min(chosen["k"], max(len(references.spots) // 3, 1))
-    return matcher(references, chosen), np.array([chosen[method.variant] if method.variant else 1])
+    variant = np.array([chosen[method.variant] if method.variant else 1])
+    return matcher(references, chosen), variant, {name: value for name, value in chosen.items() if name not in given}
 
 
 def _search(
