@@ -9,7 +9,8 @@ from support.sample_files import LONG, OLD_WIGLE, TOWERS, TRACE, parquet, workbo
 
 from radiofix import InputError, read_scans
 from radiofix.formats.reader import Reader
-from radiofix.formats.table.lists import read_assets, read_inventory
+from radiofix.formats.table.inventory import read_inventory
+from radiofix.formats.table.lists import read_assets
 
 MIB = 2**20  # as a limit, it allows 4,883 rows and 97,656 values
 ROWS = "x,y,ap1\n" + "1,2,-50\n" * 5000

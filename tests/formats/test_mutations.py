@@ -17,7 +17,8 @@ from radiofix import InputError
 from radiofix.formats.jsonl import encode_scans
 from radiofix.formats.options import ReadOptions
 from radiofix.formats.reader import Reader
-from radiofix.formats.table.lists import read_assets, read_inventory
+from radiofix.formats.table.inventory import read_inventory
+from radiofix.formats.table.lists import read_assets
 
 MUTATIONS = 40
 ODD = [

@@ -21,7 +21,7 @@ def test_two_users_traffic_finds_a_move_and_the_operator_overrules_it(server):
         iter(range(10**6)),
     )
     body = f"id,name\n{AP},AP east\n"
-    assert installer.post(f"{URL}/inventory", content=body).json() == {"known": 1, "unknown": []}
+    assert installer.post(f"{URL}/inventory", content=body).json().items() >= {"known": 1, "unknown": []}.items()
 
     def history():
         for user in users:

@@ -11,20 +11,22 @@ from support.changed_office import WORLD, across, first_survey, key_of, louder, 
 from radiofix.errors import InputError
 from radiofix.evaluation import simulator
 from radiofix.evaluation.metrics import measure
+from radiofix.model.listed import Listed
 from radiofix.model.options import Options
 from radiofix.model.scans import Scans
 from radiofix.model.structs import Position
 from radiofix.monitor import monitor
-from radiofix.schemas.transmitters import Item
+from radiofix.schemas.inventory import InventoryEdit
 from radiofix.service import Database
 from radiofix.service.maps.stored_maps import Maps
-from radiofix.service.monitor.actions import act, stock
+from radiofix.service.monitor.actions import act
 from radiofix.service.monitor.reports import health, list_transmitters
 from radiofix.service.monitor.reports import history as history_of
 from radiofix.service.monitor.stored_monitor import StoredMonitor, amending
 from radiofix.service.monitor.watcher import observe, observe_files
 from radiofix.service.operations.logs import list_audit
 from radiofix.service.surveys.imports import Upload, import_surveys, survey_batches, undo_import
+from radiofix.service.surveys.inventory import edit_inventory
 from radiofix.store import clock, rows, sites
 from radiofix.store.tables.monitor import statuses
 
@@ -259,7 +261,7 @@ def test_only_so_many_strangers_stay_learnt(office, monkeypatch):
 
 
 def test_an_inventory_without_coordinates_does_not_hide_how_far_it_moved(office):
-    stock(office, "office", [Item(AP, "AP east", position=Position(floor="0"))])
+    edit_inventory(office, "office", InventoryEdit([Listed(AP, Position(floor="0"), name="AP east")]))
     assert observe(office, "office", traffic(moved(3)))[0][1].startswith("AP east moved about")
     assert changed(office)[AP].moved_m == pytest.approx(24, abs=6)
 

@@ -183,17 +183,37 @@ def inventory(
     site: SiteName,
     file: Annotated[
         Path,
-        typer.Argument(exists=True, dir_okay=False, help="CSV with `id`, and any of `name`, `group` and a position."),
+        typer.Argument(
+            exists=True, dir_okay=False, help="A table with `id`, and any of `name`, `group` and a position."
+        ),
     ],
     db: Db = None,
 ) -> None:
     """Give transmitters names, groups and known positions."""
-    from radiofix.formats.table.lists import read_inventory
-    from radiofix.service.monitor.actions import stock
+    from radiofix.formats.table.inventory import read_inventory
+    from radiofix.service.surveys.inventory import stock
 
-    items = read_inventory(file.read_bytes())
-    with _audited(context, site, "inventory", f"{len(items)} lines") as transaction:
-        stocked = stock(transaction, site, items)
+    given = read_inventory(file.read_bytes())
+    with _audited(context, site, "inventory", f"{len(given.items)} lines") as transaction:
+        stocked = stock(transaction, site, str(file), given).stocked
+    for remark in stocked.remarks:
+        warn(f"warning: {remark}")
     say(f"Took in {counted(stocked.known + len(stocked.unknown), 'transmitter')}.")
     if stocked.unknown:
         warn(f"warning: {site} has not heard {len(stocked.unknown):,} of them yet, such as {stocked.unknown[0]}")
+
+
+@app.command()
+def unlist(
+    context: typer.Context,
+    site: SiteName,
+    ids: Annotated[list[str], typer.Argument(metavar="ID...")],
+    db: Db = None,
+) -> None:
+    """Take transmitters off the inventory. What the survey heard of them stays."""
+    from radiofix.schemas.inventory import InventoryEdit
+    from radiofix.service.surveys.inventory import edit_inventory
+
+    with _audited(context, site, "inventory", f"{len(ids)} lines") as transaction:
+        record = edit_inventory(transaction, site, InventoryEdit(remove=ids)).record
+    say(f"Import {record.id}: took {counted(record.transmitters, 'transmitter')} off the inventory of {site}.")

@@ -10,9 +10,10 @@ from radiofix.demo import scene
 from radiofix.evaluation import simulator
 from radiofix.formats.pictures import read_picture
 from radiofix.model.frames import ControlPoint, Plane
+from radiofix.model.listed import Listed
 from radiofix.schemas.accounts import ROLES, NewAsset, NewKey, Reader
+from radiofix.schemas.inventory import InventoryEdit
 from radiofix.schemas.plans import Outline, Placement, PlanSettings
-from radiofix.schemas.transmitters import Item
 from radiofix.service import Database, Progress, assets
 from radiofix.service.access.callers import OPERATOR
 from radiofix.service.access.keys import issue_key
@@ -21,9 +22,9 @@ from radiofix.service.devices import keep_history
 from radiofix.service.fieldwork.acceptance import add_test_walk
 from radiofix.service.fieldwork.places import draw_place
 from radiofix.service.fieldwork.plans import add_plan
-from radiofix.service.monitor.actions import stock
 from radiofix.service.sites import create_site, georeference_site
 from radiofix.service.surveys.imports import Upload, import_surveys
+from radiofix.service.surveys.inventory import edit_inventory
 from radiofix.store import sites
 
 SITE, USER = "simulated-campus", "demo"
@@ -62,7 +63,8 @@ def stage(database: Database, progress: Progress) -> Secrets:
     import_surveys(database, SITE, uploads, progress=progress)
     lat, lon = Plane.tangent_at(*scene.ORIGIN).to_wgs84(np.array([0.0, 48.0]), np.array([0.0, 24.0]))
     georeference_site(database, SITE, [ControlPoint.of(each) for each in zip((0, 48), (0, 24), lat, lon, strict=True)])
-    stock(database, SITE, [Item(world.id_of(number), name_of(number)) for number in range(len(world.transmitters))])
+    named = [Listed(world.id_of(number), name=name_of(number)) for number in range(len(world.transmitters))]
+    edit_inventory(database, SITE, InventoryEdit(named))
     test = simulator.listen(world, simulator.walks(world.area, 6, seed=3), seed=4, devices=2, device_offset_db=3)
     with database.write() as connection:
         add_test_walk(connection, sites.get(connection, SITE), "Simulated walks", test)

@@ -6,17 +6,19 @@ from typing import NamedTuple
 from radiofix.evaluation import simulator
 from radiofix.evaluation.metrics import Metrics, measure
 from radiofix.model.ids import text_key
+from radiofix.model.listed import Listed
 from radiofix.model.options import side_by_side
 from radiofix.model.scans import Scans
 from radiofix.model.structs import Fix, Scan
-from radiofix.schemas.transmitters import Item
+from radiofix.schemas.inventory import InventoryEdit
 from radiofix.service import Database, Progress
 from radiofix.service.maps.accuracy import evaluate
 from radiofix.service.maps.stored_maps import Maps
-from radiofix.service.monitor.actions import act, stock
+from radiofix.service.monitor.actions import act
 from radiofix.service.monitor.reports import list_transmitters
 from radiofix.service.monitor.watcher import observe
 from radiofix.service.surveys.imports import Upload, import_surveys
+from radiofix.service.surveys.inventory import edit_inventory
 
 SITE = "simulated-office"
 _MOVED = 3
@@ -60,7 +62,7 @@ def run_demo(database: Database, progress: Progress) -> Demo:
     after_m = (before["x_m"] + world.area.width_m / 2) % world.area.width_m, world.area.depth_m - before["y_m"]
     changed = world.moved(_MOVED, *after_m)
     later, traffic = _walkers(changed, 3), _walkers(changed, 5)
-    stock(database, SITE, [Item(world.id_of(_MOVED), "The hall's access point")])
+    edit_inventory(database, SITE, InventoryEdit([Listed(world.id_of(_MOVED), name="The hall's access point")]))
     errors_m = {"before the move": error_m(test), "just after it": error_m(later)}
     told = [summary for _, summary in observe(database, SITE, traffic, progress)]
     errors_m["after the traffic"] = error_m(later)

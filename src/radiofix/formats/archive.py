@@ -21,22 +21,24 @@ from radiofix.formats.jsonl import JsonScans
 from radiofix.formats.options import ReadOptions
 from radiofix.model.frames import ControlPoint
 from radiofix.model.ids import Radio
-from radiofix.model.scans import Scans
+from radiofix.model.listed import Listed
+from radiofix.model.scans import Frame, Scans
 from radiofix.model.towers import NO_TOWERS, TOWER
 from radiofix.monitor.health import SiteHealth
 from radiofix.monitor.status import Status
 from radiofix.monitor.version1 import health_from, status_from
 from radiofix.radiomap.squares import SQUARE
+from radiofix.schemas.inventory import InventoryEdit, first_inventory, inventory_after
 from radiofix.schemas.plans import Outline, PlanSettings
 from radiofix.schemas.transmitters import Change
 from radiofix.util.arrays import Array
 
 # Rises when an older radiofix would lose or misread something, as with any change to TOWER or SQUARE.
 VERSION = 2
-_SURVEY, _STATES = "survey.jsonl", "transmitters.msgpack"
+_SURVEY, _STATES, _INVENTORY = "survey.jsonl", "transmitters.msgpack", "inventory.json"
 
 Count = Annotated[int, Meta(ge=0, lt=2**31)]
-Key = Annotated[int, Meta(ge=Radio.WIFI.first_key, lt=Radio.CELL.end_key)]
+Key = Annotated[int, Meta(ge=Radio.WIFI.first_key, lt=max(radio.end_key for radio in Radio))]
 Source = Annotated[str, Meta(max_length=1000, pattern=r"^[^\x00]*$")]
 Moment = Annotated[datetime, Meta(tz=True)]
 
@@ -73,6 +75,7 @@ class Manifest(Struct, frozen=True):
     plans: list[PlanEntry]  # from the bottom up
     places: list[Outline]
     test_walks: list[WalkEntry]
+    frame: Frame = Frame.NONE  # which an inventory alone does not show, since it may hold positions of both kinds
 
 
 class ChangeEntry(Struct, frozen=True):
@@ -85,6 +88,11 @@ class States(Struct, frozen=True):
     health: SiteHealth
     statuses: list[Status]
     changes: list[ChangeEntry]
+
+
+class EditEntry(Struct, frozen=True):
+    made_by: Count | None  # the number of an import
+    edit: InventoryEdit
 
 
 class _FirstStates(Struct):
@@ -102,6 +110,7 @@ class Contents(NamedTuple):
 
     manifest: Manifest
     states: States
+    inventory: list[EditEntry]
     survey: Iterable[Scans]
     towers: Iterable[Array]
     pictures: Iterable[bytes]
@@ -113,6 +122,7 @@ def write_archive(contents: Contents, stream: IO[bytes]) -> int:
     with zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED, compresslevel=3) as file:
         file.writestr(ARCHIVE_MANIFEST, msgspec.json.encode(contents.manifest))
         file.writestr(_STATES, msgspec.msgpack.encode(contents.states, enc_hook=lambda squares: squares.tobytes()))
+        file.writestr(_INVENTORY, msgspec.json.encode(contents.inventory))
         for number, towers in enumerate(contents.towers):
             if len(towers):
                 file.writestr(f"towers/{number}.bin", towers.tobytes())
@@ -210,6 +220,21 @@ class Archive:
             if any((each.shown_by or 0) >= max(len(self.manifest.imports), 1) for each in states.changes):
                 raise ValueError("a change names an import that is not there")
             return states
+
+    def inventory(self) -> list[EditEntry]:
+        """Oldest first."""
+        if _INVENTORY not in self._names:
+            statuses = msgspec.to_builtins(self.states().statuses, enc_hook=lambda _: None)
+            return [EditEntry(None, edit)] if (edit := first_inventory(statuses)).put else []
+        with self._reading(_INVENTORY) as stream:
+            entries = msgspec.json.decode(stream.read(), type=list[EditEntry])
+            if any(each.made_by is not None and each.made_by >= len(self.manifest.imports) for each in entries):
+                raise ValueError("an edit names an import that is not there")
+            return entries
+
+    def listed(self) -> list[Listed]:
+        """The inventory as it stood."""
+        return inventory_after(each.edit for each in self.inventory())
 
     def _towers(self, name: str) -> Array:
         if name not in self._names:

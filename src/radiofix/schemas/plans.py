@@ -47,7 +47,7 @@ class Plan(Struct, frozen=True):
     digest: str  # of its picture
 
 
-Attachment = Literal["outlines", "taps", "imported_scans", "control_points"]
+Attachment = Literal["outlines", "taps", "imported_scans", "transmitters", "control_points"]
 
 
 class PlanChange(Record, frozen=True):

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, field
 
-from radiofix.model.structs import Position, Record, Text
+from radiofix.model.structs import Position, Record
 
 Action = Literal["trust", "ignore", "forget", "relearn"]
 Pattern = Annotated[str, Meta(min_length=1, max_length=256)]
@@ -24,7 +24,8 @@ class Transmitter(Struct, frozen=True):
     squares: Annotated[int, Meta(description="Of the site's grid, that the evidence comes from.")] = 0
     offset_db: Annotated[float, Meta(description="Its change of power, which is corrected.")] = 0.0
     pattern: Annotated[
-        Literal["surveyed", "learnt", "inherited"] | None, Meta(description="What locating uses, if anything.")
+        Literal["surveyed", "listed", "learnt", "inherited"] | None,
+        Meta(description="What locating uses, if anything."),
     ] = None
     replaces: Annotated[str | None, Meta(description="The transmitter whose surveyed pattern it inherited.")] = None
     moved_at: datetime | None = None
@@ -45,7 +46,7 @@ class Transmitter(Struct, frozen=True):
 
     @property
     def changed(self) -> bool:
-        return self.state not in ("trusted", "new") or (self.pattern, self.offset_db) != ("surveyed", 0)
+        return self.state not in ("trusted", "new") or self.pattern not in ("surveyed", "listed") or self.offset_db != 0
 
 
 class Change(Struct, frozen=True):
@@ -82,17 +83,3 @@ class Lists(Record, frozen=True, omit_defaults=False):
 
     allow: Annotated[list[Pattern], Meta(max_length=10_000)] = field(default_factory=list)
     deny: Annotated[list[Pattern], Meta(max_length=10_000)] = field(default_factory=list)
-
-
-class Item(Record, frozen=True):
-    """A line of an inventory. Addresses with the same `group` are one router."""
-
-    id: Text
-    name: Text | None = None
-    group: Text | None = None
-    position: Position | None = None
-
-
-class Stocked(Struct, frozen=True):
-    known: int
-    unknown: Annotated[list[str], Meta(description="Ids that the site has not heard. They are kept until it does.")]

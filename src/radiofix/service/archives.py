@@ -1,6 +1,6 @@
 """Moving a whole site between installations. Accounts, access and anyone's positions stay behind."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from typing import IO
 
 import msgspec
@@ -18,7 +18,7 @@ from radiofix.service.maps.rebuilds import rebuild
 from radiofix.service.sites import check_name
 from radiofix.service.surveys.imports import list_imports
 from radiofix.service.surveys.spool import Spool
-from radiofix.store import Connection, plans, sites, statuses
+from radiofix.store import Connection, inventory, plans, sites, statuses
 from radiofix.store.database import OpenTransaction, Transactions
 from radiofix.store.survey import replacements, surveys, test_walks, towers
 from radiofix.store.survey.surveys import Import
@@ -39,10 +39,13 @@ def archive_site(database: Database, name: str, stream: IO[bytes]) -> int:
             [files.PlanEntry(plans.settings_of(each), each.width_px, each.height_px) for each in floor_plans],
             plans.drawn_places(connection, site.id).outlines,
             [files.WalkEntry(each.source, each.time) for each in walks],
+            site.frame,
         )
+        numbers: dict[int | None, int] = {record.id: number for number, record in enumerate(records)}
         contents = files.Contents(
             manifest,
-            _states(connection, site.id, records),
+            _states(connection, site.id, numbers),
+            [files.EditEntry(numbers.get(id_), edit) for id_, edit in inventory.edits_of(connection, site.id)],
             surveys.batches(connection, site.id),
             (towers.of_import(connection, each.id) for each in records),
             (plans.picture_data(connection, site.id, each.id) or b"" for each in floor_plans),
@@ -51,9 +54,8 @@ def archive_site(database: Database, name: str, stream: IO[bytes]) -> int:
         return files.write_archive(contents, stream)
 
 
-def _states(connection: Connection, site_id: int, records: Sequence[Import]) -> files.States:
+def _states(connection: Connection, site_id: int, numbers: Mapping[int | None, int]) -> files.States:
     """Without the numbers of this installation's users, who said what."""
-    numbers: dict[int | None, int] = {record.id: number for number, record in enumerate(records)}
     return files.States(
         msgspec.structs.replace(
             statuses.health_of(connection, site_id)[0], senders=Senders(), reviewed_import=0, screened_scan=0
@@ -92,7 +94,7 @@ def restore_site(
     check_name(name)
     progress("Reading the archive", 0, 1)
     manifest, survey, located, states = archive.manifest, Spool(archive.survey()), archive.towers(), archive.states()
-    frame = Frame.WGS84 if any(map(len, located)) else Frame.NONE
+    frame = Frame.WGS84 if any(map(len, located)) else manifest.frame
     for part in survey.parts():
         frame = frame.joined(part.frame)
     if manifest.control_points:
@@ -111,6 +113,8 @@ def restore_site(
         for import_id, found in zip(ids, located, strict=True):
             towers.add(connection, import_id, found)
         site = sites.update(connection, site, frame=frame, control_points=tuple(manifest.control_points))
+        for each in archive.inventory():
+            inventory.add(connection, site.id, None if each.made_by is None else ids[each.made_by], each.edit)
         _restore_states(connection, site, states, ids)
         _restore_fieldwork(connection, site, archive)
         if build:

@@ -32,6 +32,7 @@ class Tuned(NamedTuple):
     version: int
     scans: int  # in the region, when it was tuned
     tuning: Tuning
+    listed: str = ""  # a digest of the transmitters' positions that it was tuned with
 
 
 class TileEntry(NamedTuple):
@@ -47,7 +48,7 @@ def tunings_of(connection: Connection, site_id: int) -> dict[tuple[Radio, int], 
     found = connection.execute(sa.select(tunings).where(tunings.c.site_id == site_id))
     return {
         (Radio.named(row.radio), row.region): Tuned(
-            row.version, row.scans, msgspec.json.decode(row.tuning, type=Tuning)
+            row.version, row.scans, msgspec.json.decode(row.tuning, type=Tuning), row.listed
         )
         for row in found
     }
@@ -76,7 +77,7 @@ def publish(
     insert_new(connection, map_tiles, listed)
     values = [
         {"site_id": site_id, "radio": radio.label, "region": region, "version": each.version, "scans": each.scans}
-        | {"tuning": msgspec.json.encode(each.tuning).decode()}
+        | {"tuning": msgspec.json.encode(each.tuning).decode(), "listed": each.listed}
         for (radio, region), each in tuned.items()
     ]
     insert_new(connection, tunings, values)

@@ -3,9 +3,10 @@
 import pytest
 
 from radiofix import InputError, Position
-from radiofix.formats.table.lists import read_assets, read_inventory
+from radiofix.formats.table.inventory import read_inventory
+from radiofix.formats.table.lists import read_assets
+from radiofix.model.listed import Listed
 from radiofix.schemas.accounts import NewAsset
-from radiofix.schemas.transmitters import Item
 
 INVENTORY = "id,name,x,y,floor\n007,Café,1.5,-1234.25,1\nb,,,,\n"
 
@@ -20,7 +21,10 @@ INVENTORY = "id,name,x,y,floor\n007,Café,1.5,-1234.25,1\nb,,,,\n"
     ],
 )
 def test_an_inventory_reads_the_same_however_it_was_saved(text):
-    assert read_inventory(text.encode()) == [Item("007", "Café", None, Position(1.5, -1234.25, floor="1")), Item("b")]
+    assert read_inventory(text.encode()).items == [
+        Listed("007", Position(1.5, -1234.25, floor="1"), name="Café"),
+        Listed("b"),
+    ]
 
 
 def test_an_empty_value_clears_but_a_short_line_changes_nothing():

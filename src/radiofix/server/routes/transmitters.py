@@ -8,8 +8,8 @@ from msgspec import Meta
 
 from radiofix.model.structs import Record, Text
 from radiofix.schemas.accounts import Page
-from radiofix.schemas.transmitters import Action, Change, Health, Lists, Stocked, Transmitter
-from radiofix.server.calls import MIB, PAGE, SITE, Call, Cursor, Limit, PathName, route
+from radiofix.schemas.transmitters import Action, Change, Health, Lists, Transmitter
+from radiofix.server.calls import PAGE, SITE, Call, Cursor, Limit, PathName, route
 from radiofix.service import Database
 from radiofix.service.access.callers import Caller
 from radiofix.service.monitor import actions, lists, reports
@@ -82,21 +82,4 @@ async def set_lists(request: Call, site: PathName, data: JSONBody[Lists]) -> dic
     return {"left_out": await request.worker.side_process.run(_set_lists, request.caller, site, data)}
 
 
-def _stock(database: Database, caller: Caller, site: str, body: bytes) -> Stocked:
-    from radiofix.formats.table.lists import read_inventory
-
-    items = read_inventory(body)
-    with changing(database, caller, site, "transmitter.inventory", f"{len(items)} lines") as transaction:
-        return actions.stock(transaction, site, items)
-
-
-@route("POST", f"{SITE}/inventory", "survey", body_bytes=16 * MIB, reads={"text/csv": (str,)})
-async def inventory(request: Call, site: PathName) -> Stocked:
-    """Give transmitters names, groups and known positions, from a CSV file.
-
-    It has an `id` column, and any of `name`, `group`, `x_m`, `y_m`, `lat`, `lon`, `floor`, `building` and `place`.
-    """
-    return await request.worker.side_process.run(_stock, request.caller, site, await request.body())
-
-
-HANDLERS = [transmitters, history, health, act, show_lists, set_lists, inventory]
+HANDLERS = [transmitters, history, health, act, show_lists, set_lists]

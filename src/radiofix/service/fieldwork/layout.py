@@ -10,14 +10,16 @@ from cachetools import LRUCache
 from radiofix.model.floors import floor_order
 from radiofix.model.frames import ControlPoint
 from radiofix.model.ids import NO_TEXT, text_key
+from radiofix.model.listed import as_scans
 from radiofix.model.scans import Frame, Scans
 from radiofix.radiomap.outlines import outlined
 from radiofix.schemas.edits import Was, require_unchanged
+from radiofix.schemas.inventory import for_map
 from radiofix.schemas.plans import Outline, Plan
 from radiofix.service import Database
 from radiofix.service.access.callers import RESTORES, Caller
 from radiofix.service.site_access import usable_site
-from radiofix.store import Connection, plans, sites, versions
+from radiofix.store import Connection, inventory, plans, sites, versions
 from radiofix.store.survey import surveys
 from radiofix.util.arrays import Array
 
@@ -27,7 +29,10 @@ _lock = threading.Lock()
 
 
 class Floor(msgspec.Struct, frozen=True):
-    """Null is no floor: outdoors, or a site of one storey. `extent` is the survey's west, south, east and north."""
+    """Null is no floor: outdoors, or a site of one storey.
+
+    `extent` is the west, south, east and north of the survey and the listed transmitters.
+    """
 
     floor: str | None
     scans: int
@@ -43,6 +48,7 @@ class Layout(msgspec.Struct, frozen=True):
     plans: list[Plan]
     outlines: list[Outline]
     control_points: list[ControlPoint]
+    listed: int  # transmitters that the map has from the inventory
 
 
 class _Shown(msgspec.Struct, frozen=True):
@@ -73,15 +79,21 @@ def layout_of(database: Database, caller: Caller, name: str) -> Layout:
         site = usable_site(connection, caller, name)
         survey, floor_plans = survey_positions(connection, site), plans.plans_of(connection, site.id)
         outlines = plans.drawn_places(connection, site.id).outlines
-    surveyed = np.unique(survey.rows["floor"][survey.rows["frame"] != Frame.NONE]).tolist()
+        listed = as_scans(for_map(inventory.of_site(connection, site.id), site.frame))
+    known = np.concatenate([survey.rows, listed.rows])
+    surveyed = np.unique(known["floor"][known["frame"] != Frame.NONE]).tolist()
     planned = list(dict.fromkeys(each.floor for each in floor_plans))
     floors = sorted(
-        {*planned, *(survey.texts.get(key) for key in surveyed), *(each.floor for each in outlines)},
+        {
+            *planned,
+            *(survey.texts.get(key) or listed.texts.get(key) for key in surveyed),
+            *(each.floor for each in outlines),
+        },
         key=lambda floor: (floor is not None, floor_order(floor or "")),
     )
     # Floors with plans take each other's turns, in the order that the installer gave them.
     turns = iter(planned)
-    levels = [_floor(survey.rows, next(turns) if floor in planned else floor) for floor in floors]
+    levels = [_floor(survey.rows, known, next(turns) if floor in planned else floor) for floor in floors]
     return Layout(
         site.name,
         site.frame.label,
@@ -91,6 +103,7 @@ def layout_of(database: Database, caller: Caller, name: str) -> Layout:
         floor_plans,
         outlines,
         [*site.control_points],
+        len(listed),
     )
 
 
@@ -101,7 +114,7 @@ def require_as_shown(connection: Connection, site: sites.Site, was: Was) -> None
         require_unchanged(f"the site {site.name}", shown, was)
 
 
-def _floor(scans: Array, floor: str | None) -> Floor:
-    here = scans[on_floor(scans, floor)]
+def _floor(scans: Array, known: Array, floor: str | None) -> Floor:
+    here = known[on_floor(known, floor)]
     extent = [float(end(here[axis])) for end in (np.min, np.max) for axis in ("east", "north")] if len(here) else None
-    return Floor(floor, len(here), extent)
+    return Floor(floor, int(on_floor(scans, floor).sum()), extent)

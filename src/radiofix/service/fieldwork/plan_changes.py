@@ -1,12 +1,13 @@
 """Changing a floor plan, so that what was put on its picture stays on the same spot of it.
 
-Rooms, taps and control points are stored in the site's metres. When a plan is scaled, moved or given another floor,
-they are carried along. Imported scans were measured without the plan, and by default stay where they are.
+Rooms, taps, listed transmitters and control points are stored in the site's metres. When a plan is scaled, moved or
+given another floor, they are carried along. Imported scans were measured without the plan, and by default stay.
 """
 
 from collections import ChainMap
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from operator import ne
 
 import numpy as np
 from msgspec.structs import replace as changed
@@ -15,7 +16,9 @@ from radiofix.errors import ConflictError, InputError
 from radiofix.evaluation.plan_geometry import Similarity, distances_m, overlap, plans_under
 from radiofix.model.frames import ControlPoint, Georeference
 from radiofix.model.ids import NO_TEXT, text_key
+from radiofix.model.listed import Listed
 from radiofix.model.scans import ROW, Frame
+from radiofix.model.structs import Position
 from radiofix.schemas.edits import require_unchanged
 from radiofix.schemas.plans import Attached, Attachment, Outline, Plan, PlanChange, Tap, Taps
 from radiofix.service import Database
@@ -25,7 +28,8 @@ from radiofix.service.fieldwork.layout import survey_positions
 from radiofix.service.fieldwork.plans import unknown_plan
 from radiofix.service.monitor.actions import move_findings
 from radiofix.service.site_access import changing, usable_site
-from radiofix.store import Connection, plans, sites
+from radiofix.service.surveys.inventory import settle
+from radiofix.store import Connection, inventory, plans, sites
 from radiofix.store.database import OpenTransaction
 from radiofix.store.survey import surveys, tap_logs, test_walks
 from radiofix.util.arrays import Array
@@ -97,14 +101,19 @@ class _Move:
         return changed(taps, traces=[[self._tap(tap) for tap in trace] for trace in taps.traces])
 
     def _tap(self, tap: Tap) -> Tap:
-        at = tap.position
+        return Tap(tap.time, self._position(tap.position))
+
+    def listed(self, items: list[Listed]) -> list[Listed]:
+        return [changed(each, position=self._position(each.position)) if each.placed else each for each in items]
+
+    def _position(self, at: Position) -> Position:
         spot = None if at.x_m is None or at.y_m is None else complex(at.x_m, at.y_m)
         old = _row(spot, at.floor, at.building)
         new = self.applied(old)
         if spot is not None:
             at = changed(at, x_m=float(new["east"][0]), y_m=float(new["north"][0]))
         labels = {name: getattr(self.after, name) for name in ("floor", "building") if new[name] != old[name]}
-        return Tap(tap.time, changed(at, **labels))
+        return changed(at, **labels)
 
 
 class _Change:
@@ -158,6 +167,10 @@ class _Change:
         # A floor is being renamed if the new label is free. If scans have it already, the plan was mislabelled.
         renamed = move.after.floor == move.before.floor or _key(move.after.floor) not in rows["floor"]
         self._offer("imported_scans", (affected & ~tapped).sum(), renamed and not move.similarity)
+        # A list that was measured with an imported survey stays with it.
+        listed = inventory.of_site(connection, site_id)
+        alone = self._carries("imported_scans") or not (affected & ~tapped).any()
+        self._offer("transmitters", sum(map(ne, listed, move.listed(listed))), alone)
 
         if move.similarity and (points := self._site.control_points):
             scans_stay = (~(affected & self._carried(rows)) & (rows["frame"] == Frame.LOCAL)).any()
@@ -200,6 +213,8 @@ class _Change:
         if self._carries("taps"):
             logs = tap_logs.taps_of(connection, site.id)
             tap_logs.overwrite(connection, {log_id: move.taps(taps) for log_id, taps in logs.items()})
+        if self._carries("transmitters"):
+            site = self._store_listed()
         if rewritten := self._carries("taps") or self._carries("imported_scans"):
             self._store_scans()
         if rewritten or self._carries("outlines"):
@@ -230,6 +245,13 @@ class _Change:
         unused = 1 + max(each.alignment or 0 for each in self._plans.values())
         together = [target, *new] if target else new
         return [changed(each, alignment=together[0].alignment or unused) for each in together]
+
+    def _store_listed(self) -> sites.Site:
+        connection, site = self._connection, self._site
+        before = inventory.of_site(connection, site.id)
+        inventory.rewrite(connection, site.id, self._move.listed)
+        settle(connection, site, before)
+        return sites.get(connection, site.name)
 
     def _store_scans(self) -> None:
         connection, site_id, move = self._connection, self._site.id, self._move

@@ -10,12 +10,16 @@ from radiofix.formats.options import ReadOptions
 from radiofix.formats.preview import Preview
 from radiofix.formats.reader import Reader
 from radiofix.model.scans import Scans
+from radiofix.schemas.inventory import InventoryEdit, Stocked
 from radiofix.service import Database
 from radiofix.service.access.callers import Caller
 from radiofix.service.fieldwork.acceptance import add_test_walk
 from radiofix.service.fieldwork.taps import Joined, join_scans
+from radiofix.service.operations.logs import audit
 from radiofix.service.site_access import changing, usable_site
+from radiofix.service.sites import check_name
 from radiofix.service.surveys.imports import import_surveys, preview_for_site, upload_of
+from radiofix.service.surveys.inventory import add_list, edit_inventory, inventory_of, stock
 from radiofix.service.surveys.survey_fit import survey_fit
 from radiofix.store import sites
 from radiofix.store.survey import surveys, test_walks
@@ -59,6 +63,40 @@ def take_file(database: Database, caller: Caller, name: str, file: File, use: Us
     with changing(database, caller, name, "survey.import", f"{len(upload.scans)} scans") as transaction:
         (record,) = import_surveys(transaction, name, [upload], build=False, replace=use == "replacement")
         return Taken(record.id, record.scans, record.added, record.towers)
+
+
+def take_list(database: Database, caller: Caller, name: str, source: str, data: bytes, whole: bool) -> Stocked:
+    """A list of transmitters with their positions, which makes the site if that is new."""
+    from radiofix.formats.table.inventory import read_inventory
+
+    given = read_inventory(data)
+    check_name(name)
+    with database.write() as connection:
+        if caller.site_ids is None:
+            sites.create(connection, name)
+        site = usable_site(connection, caller, name, lock=True)
+        audit(connection, caller, "transmitter.inventory", name, f"{len(given.items)} lines")
+        return add_list(connection, site, source, given, whole=whole).stocked
+
+
+def take_names(database: Database, caller: Caller, name: str, data: bytes) -> Stocked:
+    from radiofix.formats.table.inventory import read_inventory
+
+    given = read_inventory(data)
+    with changing(database, caller, name, "transmitter.inventory", f"{len(given.items)} lines") as transaction:
+        return stock(transaction, name, "upload", given).stocked
+
+
+def edit_list(database: Database, caller: Caller, name: str, edit: InventoryEdit) -> Stocked:
+    detail = f"{len(edit.put) + len(edit.remove)} lines"
+    with changing(database, caller, name, "transmitter.inventory", detail) as transaction:
+        return edit_inventory(transaction, name, edit).stocked
+
+
+def exported_list(database: Database, name: str) -> bytes:
+    from radiofix.formats.table.inventory import inventory_csv
+
+    return inventory_csv(inventory_of(database, name))
 
 
 def stored_scans(database: Database, caller: Caller, name: str, record_id: int, *, test: bool) -> Scans:

@@ -6,10 +6,13 @@ import numpy as np
 
 from radiofix.errors import InputError, NotFoundError
 from radiofix.model.ids import IDENTIFY, Radio
+from radiofix.model.listed import Listed
 from radiofix.model.scans import ROW, Frame
+from radiofix.model.structs import Position
 from radiofix.monitor.monitor import Monitor
-from radiofix.monitor.status import State, Status
-from radiofix.schemas.transmitters import Action, Item, Stocked
+from radiofix.monitor.status import Status
+from radiofix.monitor.transitions import overruled
+from radiofix.schemas.transmitters import Action
 from radiofix.service.monitor.lists import enforce_lists
 from radiofix.service.monitor.stored_monitor import amending
 from radiofix.store import Connection, clock, sites
@@ -17,7 +20,6 @@ from radiofix.store.database import OpenTransaction, Transactions
 from radiofix.store.survey import surveys
 from radiofix.util.arrays import Array, frozen
 
-MOST_ITEMS = 100_000
 _WHERE = ["east", "north", "building", "floor"]
 
 
@@ -41,24 +43,35 @@ def act(database: Transactions, name: str, action: Action, ids: Sequence[str]) -
     return len(reached)
 
 
-def stock(database: Transactions, name: str, items: Sequence[Item]) -> Stocked:
-    """Each item replaces what the inventory said of its transmitter."""
-    if len(items) > MOST_ITEMS:
-        raise InputError(f"an inventory holds at most {MOST_ITEMS:,} transmitters")
+def take_inventory(database: Transactions, name: str, before: Sequence[Listed], after: Sequence[Listed]) -> None:
+    """Tell the monitor what has changed in the inventory."""
+    removed, added = set(before).difference(after), set(after).difference(before)
+    old, new = ({key: item for item in items for key in item.keys} for items in (removed, added))
     with amending(database, name) as (connection, monitor):
-        found = _statuses(connection, name, monitor, [item.id for item in items])
-        unknown, seen = [], set()
-        for item in items:
-            key, shown = IDENTIFY[Radio.WIFI](item.id)
-            if key in seen:
-                raise InputError(f"the inventory lists {item.id} twice")
-            seen.add(key)
-            if not any(each.surveyed or each.last_seen_us for each in found[item.id]):
-                unknown.append(item.id)
-            for status in found[item.id] or [monitor.statuses.setdefault(key, Status(key, State.NEW, False, id=shown))]:
-                status.name, status.group, status.known_position = item.name, item.group, item.position
-                monitor.touched.add(status.key)
-    return Stocked(len(items) - len(unknown), unknown)
+        in_survey = surveys.texts_of(connection, sites.get(connection, name).id, list(old | new))
+        # A line that names no radio is about the one that the survey heard, if it did.
+        new = {key: item for key, item in new.items() if key in in_survey or in_survey.keys().isdisjoint(item.keys)}
+        for key in old | new:
+            was, item = old.get(key), new.get(key)
+            shown = in_survey.get(key) or IDENTIFY[Radio.of_key(key)]((item or old[key]).id)[1]
+            status = monitor.statuses.setdefault(key, Status(key, id=shown))
+            status.name, status.group = (item.name, item.group) if item else (None, None)
+            status.known_position = item.position if item and item.position != Position() else None
+            in_map = key in in_survey or bool(item and item.placed)
+            # Without a survey, the listed position is all that the monitor's findings were measured against.
+            if key not in in_survey and (in_map != status.surveyed or _spot(was) != _spot(item)):
+                status.surveyed = in_map
+                if not status.settled:
+                    told = status.corrects
+                    kinds = overruled(status, "forget")
+                    monitor.record(status, kinds if told and in_map else [], clock.now_us())
+            monitor.touched.add(key)
+            if not (in_map or status.claimed or status.last_seen_us):
+                del monitor.statuses[key]
+
+
+def _spot(item: Listed | None) -> Position | None:
+    return item.position if item and item.placed else None
 
 
 def move_findings(database: Transactions, name: str, moved: Callable[[Array], Array]) -> None:

@@ -1,7 +1,7 @@
 """What a site knows about its transmitters: their states, their history, and where to survey again."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from typing import Any
 
@@ -44,12 +44,25 @@ def page_of_transmitters(
         seen = sightings[rows_of[key]] if key in rows_of else None
         return _transmitter(known.get(key) or Status(key), seen, site.frame, texts)
 
-    keys = rows_of.keys() | {key for key, each in known.items() if not each.surveyed or each.corrects}
+    keys = rows_of.keys() | {key for key, each in known.items() if not each.surveyed or each.corrects or each.claimed}
+    keys -= _other_radios({key: known[key] for key in keys - rows_of.keys()})
     if changed:
         keys = {key for key in keys & known.keys() if described(key).changed}
     ordered = sorted(keys, key=lambda key: (Radio.of_key(key).label, texts[key] if key in texts else known[key].id))
     end = len(ordered) if limit is None else (cursor or 0) + limit
     return Page([described(key) for key in ordered[cursor or 0 : end]], end if end < len(ordered) else None)
+
+
+def _other_radios(unsurveyed: Mapping[int, Status]) -> set[int]:
+    """A line of the inventory that names no radio has a status on each. One stands for it, until another is heard."""
+    by_id: dict[str, list[Status]] = defaultdict(list)
+    for _, status in sorted(unsurveyed.items()):
+        by_id[status.id].append(status)
+    spare = set()
+    for own in by_id.values():
+        silent = [each.key for each in own if each.last_seen_us is None]
+        spare.update(silent[len(silent) == len(own) :])
+    return spare
 
 
 def history(database: Database, name: str, of: str | None, cursor: int | None, limit: int) -> Page[Change]:
@@ -69,7 +82,9 @@ def health(database: Database, name: str) -> Health:
         health = statuses.health_of(connection, site.id)[0]
         known, set_aside = statuses.since(connection, site.id).values(), replacements.held_back(connection, site.id)
     scans = health.believed + health.doubted
-    changed = [each for each in transmitters if each.pattern != "surveyed" and each.state not in _NO_HELP]
+    changed = [
+        each for each in transmitters if each.pattern not in ("surveyed", "listed") and each.state not in _NO_HELP
+    ]
     spots = [[at for at in (each.old_position or each.strongest_at, each.new_position) if at] for each in changed]
     return Health(
         health.alarm(known),
@@ -116,8 +131,12 @@ def _transmitter(status: Status, seen: Array | None, frame: Frame, texts: Mappin
         times_us += [] if seen["last_us"] == NO_TIME else [int(seen["first_us"]), int(seen["last_us"])]
     old, new = positions_of(status, frame, texts)
     moved_m = distance_m(old, new)
-    in_use = status.verdict == Verdict.USED and (seen is not None or len(status.pattern) or status.predecessor)
+    listed = seen is None and status.surveyed and status.known_position is not None
+    in_use = status.verdict == Verdict.USED and (
+        seen is not None or listed or len(status.pattern) or status.predecessor
+    )
     pattern: Any = "inherited" if status.predecessor else "learnt" if len(status.pattern) else "surveyed"
+    pattern = "listed" if listed and pattern == "surveyed" else pattern
     # One sighting may be of a passing phone. Traffic that hears it in a later hour, or a second scan, bears it out.
     once = seen is not None and seen["scans"] == 1 and status.first_seen_us == status.last_seen_us
     unproved = once and status.state is State.TRUSTED and not (status.pinned or status.corrects)

@@ -13,18 +13,19 @@ from radiofix.formats.reader import Reader
 from radiofix.model.scans import Frame, Scans, blank_rows
 from radiofix.model.towers import MAX_TOWERS, NO_TOWERS, merged
 from radiofix.radiomap.tile_plan import NO_CUBE
+from radiofix.schemas.inventory import TransmitterList, for_map
 from radiofix.service import Database, Progress, no_progress
 from radiofix.service.monitor.survey_review import absorb, retract
 from radiofix.service.sites import check_name
+from radiofix.service.surveys.inventory import add_list, settle
 from radiofix.service.surveys.spool import Spool
 from radiofix.service.surveys.survey_fit import SurveyFit, survey_fit
-from radiofix.store import Connection, clock, sites
+from radiofix.service.surveys.survey_fit import shown_source as shown_source
+from radiofix.store import Connection, clock, inventory, sites
 from radiofix.store.database import OpenTransaction, Transactions
 from radiofix.store.survey import replacements, surveys, towers
 from radiofix.store.survey.surveys import Import as Import
 from radiofix.util.arrays import Array
-
-_MAX_SOURCE_LENGTH = 500
 
 
 class Upload(NamedTuple):
@@ -45,6 +46,7 @@ def import_surveys(
     name: str,
     uploads: Sequence[Upload],
     *,
+    transmitters: tuple[str, TransmitterList] | None = None,
     build: bool = True,
     replace: bool = False,
     progress: Progress = no_progress,
@@ -54,6 +56,7 @@ def import_surveys(
 
     With `build`, the map is part of the same transaction. Without it, someone must call `absorb`.
     With `replace`, older scans leave the map wherever these were taken, until these imports are undone.
+    `transmitters` is a list after the name of its file. With `replace` and no scans, it becomes the whole inventory.
     `remark` is told how each upload was fitted to the site.
     """
     check_name(name)
@@ -86,18 +89,18 @@ def import_surveys(
                 if sum(towers.counts(connection, site.id).values()) > MAX_TOWERS:
                     raise InputError(f"a site's imports hold at most {MAX_TOWERS:,} towers; undo an earlier one")
             records.append(msgspec.structs.replace(record, towers=len(located)))
-        if replace:
+        if replace and uploads:
             _replace(connection, site.id, records, uploads, fits)
-        if replace or any(record.added or record.towers for record in records):
-            sites.update(connection, site, frame=site.frame, survey_version=site.survey_version + 1)
+        if any(replace or record.added or record.towers for record in records):
+            site = sites.update(connection, site, frame=site.frame, survey_version=site.survey_version + 1)
+        if transmitters:
+            stored = add_list(connection, site, *transmitters, whole=replace and not uploads)
+            records.append(stored.record)
+            for each in stored.stocked.remarks:
+                remark(f"{transmitters[0]}: {each}")
         if build:
             absorb(OpenTransaction(connection), name, progress)
     return records
-
-
-def shown_source(source: str) -> str:
-    """A file's name as it is stored."""
-    return "".join(each if each.isprintable() else "?" for each in source[-_MAX_SOURCE_LENGTH:])
 
 
 def undo_import(
@@ -108,24 +111,32 @@ def undo_import(
         site = sites.get(connection, name, lock=True)
         if import_id not in [each.id for each in surveys.imports_of(connection, site.id)]:
             raise NotFoundError(f"site {name} has no import {import_id}")
-        with_towers = set(towers.counts(connection, site.id))
+        with_towers, listed = set(towers.counts(connection, site.id)), inventory.of_site(connection, site.id)
         retract(connection, site, import_id)
         restored, removed = replacements.restore(connection, import_id), surveys.remove(connection, site.id, import_id)
         if removed or restored or import_id in with_towers:
             site = sites.update(connection, site, survey_version=site.survey_version + 1)
-            if (surveys.census(connection, site.id)["cell"] == NO_CUBE).all() and with_towers <= {import_id}:
-                sites.update(connection, site, frame=Frame.NONE)
+        settle(connection, site, listed)
+        if with_towers <= {import_id} and not _has_coordinates(connection, site):
+            sites.update(connection, site, frame=Frame.NONE)
         if build:
             absorb(OpenTransaction(connection), name, progress)
     return removed
 
 
+def _has_coordinates(connection: Connection, site: sites.Site) -> bool:
+    listed = (item.position for item in for_map(inventory.of_site(connection, site.id), site.frame))
+    return any(at.x_m is not None or at.lat is not None for at in listed) or bool(
+        (surveys.census(connection, site.id)["cell"] != NO_CUBE).any()
+    )
+
+
 def list_imports(database: Transactions, name: str) -> list[Import]:
     with database.read() as connection:
         site = sites.get(connection, name)
-        counts = towers.counts(connection, site.id)
+        counts, lines = towers.counts(connection, site.id), inventory.counts(connection, site.id)
         return [
-            msgspec.structs.replace(each, towers=counts.get(each.id, 0))
+            msgspec.structs.replace(each, towers=counts.get(each.id, 0), transmitters=lines.get(each.id, 0))
             for each in surveys.imports_of(connection, site.id)
         ]
 

@@ -17,6 +17,7 @@ from radiofix.util.arrays import Array
 
 _REACH_M = 20_000.0  # as far as a flat frame stays true
 _FLOORS_NAMED = 5
+_MAX_SOURCE_LENGTH = 500
 
 
 @dataclass(frozen=True)
@@ -47,9 +48,15 @@ class SurveyFit:
         return replace(scans, rows=rows, texts=texts)
 
 
+def shown_source(source: str) -> str:
+    """A file's name as it is stored."""
+    return "".join(each if each.isprintable() else "?" for each in source[-_MAX_SOURCE_LENGTH:])
+
+
 def survey_fit(
-    connection: Connection, site: sites.Site, source: str, parts: Iterable[Scans], *, towers: bool = False
-) -> SurveyFit:
+    connection: Connection, site: sites.Site, source: str, parts: Iterable[Scans], *,
+    towers: bool = False, what: str = "scans",
+) -> SurveyFit:  # fmt: skip
     """Refuses what cannot be brought into the site's frame."""
     planned = {(plan.floor, plan.building) for plan in plans_of(connection, site.id)}
     site_frame = site.frame or (Frame.LOCAL if planned or site.control_points else Frame.NONE)
@@ -73,14 +80,14 @@ def survey_fit(
     fit = SurveyFit(max(frames, default=Frame.NONE), tie if converted else None)
     if converted:
         fit.remarks.append("latitudes and longitudes are converted to the site's metres through its georeference")
-    return _on_plans(connection, site, fit, floors, planned) if site_frame == Frame.LOCAL and planned else fit
+    return _on_plans(connection, site, fit, floors, planned, what) if site_frame == Frame.LOCAL and planned else fit
 
 
 def _require_near(tie: Georeference, rows: Array, refusal: str) -> None:
     x_m, y_m = tie.plane.to_local(rows["north"], rows["east"])
     if not (np.hypot(x_m - tie.points[0].x_m, y_m - tie.points[0].y_m) <= _REACH_M).all():
         raise FrameError(
-            f"{refusal}: it has scans over {_REACH_M / 1000:g} km away; "
+            f"{refusal}: it has positions over {_REACH_M / 1000:g} km away; "
             "check the order of latitude and longitude, or give the file a site of its own"
         )
 
@@ -91,19 +98,20 @@ def _on_plans(
     fit: SurveyFit,
     floors: set[str | None],
     planned: set[tuple[str | None, str | None]],
+    what: str,
 ) -> SurveyFit:
     """Scans that name no floor belong to the only floor that the site has."""
     if floors == {None} and len(planned) == 1:
         ((floor, building),) = planned
         if floor and _surveyed_floors(connection, site) <= {text_key(floor)}:
-            remark = f"the scans name no floor, so they go on floor {floor}, which has the site's only plan"
+            remark = f"the {what} name no floor, so they go on floor {floor}, which has the site's only plan"
             return replace(fit, floor=floor, building=building, remarks=[*fit.remarks, remark])
     with_plans = {floor for floor, _ in planned}
     known = ", ".join(sorted(filter(None, with_plans))[:_FLOORS_NAMED])
     if None not in with_plans:  # the grounds lie under every floor
         for floor in sorted(floors - with_plans, key=str)[:_FLOORS_NAMED]:
             which = f"on floor {floor}" if floor else "that name no floor"
-            fit.remarks.append(f"scans {which} lie on no plan; the floors with plans are {known}")
+            fit.remarks.append(f"{what} {which} lie on no plan; the floors with plans are {known}")
     return fit
 
 

@@ -1,6 +1,6 @@
 """What is built from a survey."""
 
-from sqlalchemy import BigInteger, Integer, LargeBinary, Text
+from sqlalchemy import BigInteger, Column, Integer, LargeBinary, Text
 
 from radiofix.store.tables.columns import optional, primary, reference, required, table
 
@@ -11,6 +11,7 @@ tunings = table(
     *required(version=BigInteger),  # of the survey that it was tuned on
     *required(scans=BigInteger),
     *required(tuning=Text),  # JSON
+    Column("listed", Text, nullable=False, server_default=""),  # a digest of the inventory that it was tuned with
 )
 
 calibrations = table(

@@ -69,6 +69,14 @@ towers = table(
     *required(packed=LargeBinary),  # an array of TOWER
 )
 
+# The inventory is what these add up to, oldest first. One that was stored before they could be undone has no import.
+inventory_edits = numbered(
+    "inventory_edits",
+    reference("site_id", "sites"),
+    reference("import_id", "imports", nullable=True),
+    *required(lines=Integer, body=LargeBinary),  # JSON
+)
+
 # What the keys in packed scans stand for. UTF-8 bytes, because PostgreSQL's text cannot hold a NUL.
 texts = table(
     "texts",

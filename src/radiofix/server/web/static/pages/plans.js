@@ -18,6 +18,7 @@ const ATTACHED = {
   outlines: (each) => [count(each.count, "drawn outline")],
   taps: (each) => [each.count ? `${count(each.count, "scan")} placed by tapping` : "Taps that await their scans"],
   imported_scans: (each) => [count(each.count, "imported scan"), "Leave them if their own positions and floor are right."],
+  transmitters: (each) => [count(each.count, "listed transmitter"), "Leave them if their positions were measured without this plan."],
   control_points: () => ["The georeference's points"],
 };
 
