@@ -19,6 +19,8 @@ from radiofix.service.monitor.sampler import Inbox, drain
 from radiofix.service.monitor.survey_review import Kept, absorb
 from radiofix.service.monitor.watcher import Watcher
 from radiofix.service.operations.activity import sample
+from radiofix.service.rules import check_rules
+from radiofix.service.visits import end_silent_visits
 from radiofix.store import clock, sites
 from radiofix.store.operations import expiry
 
@@ -37,6 +39,8 @@ def background_jobs(settings: Settings, inbox: Inbox) -> Iterator[None]:
         jobs.every(1.0, Watcher(database, lambda: drain(inbox)).turn, "watching transmitters")
         jobs.every(0.25, lambda: join_measurements(database), "joining scans to taps")
         jobs.every(0.25, webhook_sender.deliver, "delivering webhooks")
+        jobs.every(1.0, lambda: end_silent_visits(database, clock.now_us()), "ending silent devices' visits")
+        jobs.every(0.4, lambda: check_rules(database, clock.now_us()), "checking rules")
         jobs.every(5.0, lambda: sweep(database, clock.now_us()), "removing what has expired")
         jobs.every(2.0, write_buffer.write_counts, "storing counts")
         jobs.every(10.0, lambda: sample(database, clock.now_us()), "sampling counts")

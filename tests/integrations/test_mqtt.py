@@ -1,18 +1,12 @@
 """Against a real mosquitto of each test's own, on loopback and with a password."""
 
 import asyncio
-import getpass
 import json
-import os
-import queue
-import shutil
-import socket
-import subprocess
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 
 import jinja2
-import paho.mqtt.client as paho
 import pytest
+from support.broker import MQTT, PASSWORD, consent
 from support.servers import DEADLINE_S, SITE, eventually, in_thread, populate
 from support.town import TAG, access_points, error_m, fingerprint, gateway_key, town, town_server, unread
 
@@ -21,79 +15,8 @@ from radiofix.integrations.mqtt import publisher
 from radiofix.integrations.mqtt.subscriber import NO_CONSENT
 from radiofix.runtime.mqtt_broker import Broker
 
-MQTT, FOLLOW = "/api/v1/me/mqtt", "/api/v1/locate?follow=true&device="
-PHONE, PASSWORD = "radiofix/ursula/devices/phone", "p@ss/word"
-MOSQUITTO = shutil.which("mosquitto", path=f"{os.environ['PATH']}:/usr/sbin")
-
-
-class Mosquitto:
-    def __init__(self, folder):
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self.port = probe.getsockname()[1]
-        subprocess.run(["mosquitto_passwd", "-b", "-c", folder / "passwords", "pos", PASSWORD], check=True)
-        self._settings = folder / "mosquitto.conf"
-        self._settings.write_text(
-            f"listener {self.port} 127.0.0.1\nuser {getpass.getuser()}\npassword_file {folder}/passwords\n"
-        )
-        self.broker = Broker.of(f"mqtt://pos:p%40ss%2Fword@127.0.0.1:{self.port}")
-
-    def start(self):
-        self._process = subprocess.Popen([MOSQUITTO, "-c", self._settings], stderr=subprocess.DEVNULL)
-        eventually(self._listens)
-
-    def stop(self):
-        self._process.kill()
-        self._process.wait()
-
-    def _listens(self):
-        assert self._process.poll() is None
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", self.port)) == 0
-
-    @contextmanager
-    def watching(self):
-        watcher = Watcher(paho.CallbackAPIVersion.VERSION2)
-        watcher.seen, watcher.inbox = [], queue.Queue()
-        watcher.on_message = lambda _client, _, message: watcher.inbox.put(message)
-        watcher.username_pw_set("pos", PASSWORD)
-        watcher.connect("127.0.0.1", self.port)
-        watcher.subscribe("#")
-        watcher.loop_start()
-        try:
-            watcher.publish("ready")
-            watcher.until("ready")
-            yield watcher
-        finally:
-            watcher.disconnect()
-            watcher.loop_stop()
-            watcher._reset_sockets()
-
-
-class Watcher(paho.Client):
-    def until(self, topic, text=None):
-        """The next payload on a topic. Everything up to it is added to `seen`."""
-        while True:
-            self.seen.append(message := self.inbox.get(timeout=DEADLINE_S))
-            if paho.topic_matches_sub(topic, message.topic) and text in (None, message.payload.decode()):
-                return message.payload.decode()
-
-    def texts(self, topic):
-        return [each.payload.decode() for each in self.seen if paho.topic_matches_sub(topic, each.topic)]
-
-
-@pytest.fixture
-def mosquitto(tmp_path):
-    if not MOSQUITTO:
-        pytest.skip("mosquitto is not installed")
-    (running := Mosquitto(tmp_path)).start()
-    yield running
-    running.stop()
-
-
-def consent(server, user="ursula", **allowed):
-    client = server.client(user)
-    client.put(MQTT, json=allowed).raise_for_status()
-    eventually(lambda: client.get(MQTT).json()["broker"] == "connected")
+FOLLOW = "/api/v1/locate?follow=true&device="
+PHONE = "radiofix/ursula/devices/phone"
 
 
 def scan_until(watcher, topic, scan, answer):
@@ -119,6 +42,7 @@ def test_home_assistant_discovers_a_consenting_users_devices(mosquitto, tmp_path
         ursula.post("/api/v1/locate", json=scans[-1]).raise_for_status()
         ursula.post(FOLLOW + "phone", json=scans[0]).raise_for_status()
         sensor = json.loads(watcher.until("homeassistant/sensor/radiofix/+/config"))
+        assert "state_topic" in json.loads(watcher.until("homeassistant/device_tracker/radiofix/+/config"))
         assert watcher.until(sensor["state_topic"]) == "lab"
         assert watcher.until(sensor["state_topic"]) == "not_home"
         ursula.post(FOLLOW + "phone", json=outside).raise_for_status()
@@ -135,7 +59,7 @@ def test_home_assistant_discovers_a_consenting_users_devices(mosquitto, tmp_path
             assert {each.topic.rpartition("/")[2] for each in newcomer.seen if each.retain} == {"config", "status"}
         consent(server)
         ursula.post(FOLLOW + "phone", json=scans[0]).raise_for_status()
-        assert [watcher.until("homeassistant/+/radiofix/+/config") for _ in range(2)] == ["", ""]
+        assert [watcher.until("homeassistant/+/radiofix/+/config") for _ in range(3)] == ["", "", ""]
         consent(server, "umar", publish=True)
         server.client("umar").post(FOLLOW + "a%2Bb%23", json=scans[0]).raise_for_status()
         watcher.until("radiofix/umar/devices/a%2Bb%23/fix")

@@ -1,2 +1,3 @@
 from support.deployment import cluster, tls  # noqa: F401
 from support.servers import scans, server, shared_server, sqlite_server  # noqa: F401
+from support.webhooks import receiver  # noqa: F401

@@ -20,6 +20,7 @@ from radiofix.cli import (
     sites,
     surveys,
     test_walks,
+    visits,
 )
 from radiofix.cli.arguments import DB_HELP
 from radiofix.cli.output import checked_output, warn
@@ -34,6 +35,7 @@ app = typer.Typer(
 app.command("demo")(demo.demo)
 app.command("import")(surveys.import_files)
 app.command("locate")(locate.locate)
+app.command("visits")(visits.visits)
 app.command("evaluate")(evaluate.evaluate)
 app.command("observe")(monitor.observe)
 app.command("transmitters")(monitor.transmitters)

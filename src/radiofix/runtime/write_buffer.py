@@ -21,6 +21,7 @@ from radiofix.service.events import Published, publish
 from radiofix.service.operations.logs import record_error
 from radiofix.service.operations.metrics import Series
 from radiofix.service.refusals import keep_refusals
+from radiofix.service.visits import Heard, follow_visits
 from radiofix.store import Connection, accounts, devices, versions
 from radiofix.store.operations import logs
 
@@ -108,26 +109,25 @@ def _store(connection: Connection, reports: Sequence[Report]) -> None:
     refused = [(report, device_id) for report, device_id, _ in known if report.fix.status != "ok"]
     keep_refusals(connection, [(id_, each.received_us, each.fix.reason, _scan_of(each)) for each, id_ in refused])
     known = [each for each in known if each[0].fix.status == "ok"]
-    names = devices.site_names(connection)
-    latest: dict[int, tuple[int, int | None, Fix | None]] = {
-        row.device_id: (row.time_us, row.site_id, devices.fix_of(row, names) if row.site_id in names else None)
-        for row in devices.latest(connection, [device_id for _, device_id, _ in known])
-    }
+    latest_us = {row.device_id: row.time_us for row in devices.latest(connection, [each[1] for each in known])}
+    heard = [
+        Heard(device_id, _owner_of(each), each.device, each.site_id, each.time_us, each.fix)
+        for each, device_id, _ in known
+    ]
+    changes = follow_visits(connection, heard, latest_us)
     news, stamps_us, points, newest = [], [], [], {}
-    for report, device_id, history_days in known:
+    for (report, device_id, history_days), its_changes in zip(known, changes, strict=True):
         row = {"device_id": device_id, "time_us": report.time_us, "site_id": report.site_id}
         row["fix"] = msgspec.json.encode(report.fix)  # type: ignore[assignment]
         expires_us = report.received_us + (history_days * 86_400 or LATEST_LIFETIME_S) * 10**6
         if history_days:
             points.append(row | {"stored_us": report.received_us, "expires_us": expires_us})
-        before_us, before_site_id, before = latest.get(device_id, (report.time_us, None, None))
+        before_us = latest_us.get(device_id, report.time_us)
         if report.time_us >= before_us:  # a backlog does not move a device into the past
-            latest[device_id] = report.time_us, report.site_id, report.fix
+            latest_us[device_id] = report.time_us
             newest[device_id] = row | {"expires_us": None if report.asset_id else expires_us}, report
-        else:
-            before = report.fix
         if report.time_us >= before_us - _OVERTAKEN_US:
-            for each in _news(report, device_id, before, before_site_id):
+            for each in (_news(report, device_id), *its_changes):
                 news.append(each)
                 stamps_us.append(report.received_us)
     last = [row | {"scan": _scan_of(report), "received_us": report.received_us} for row, report in newest.values()]
@@ -164,16 +164,11 @@ def _with_devices(connection: Connection, reports: Sequence[Report]) -> Iterator
                 yield report, ids[report.device], history_days
 
 
-def _news(report: Report, device_id: int, before: Fix | None, before_site_id: int | None) -> Iterator[Published]:
-    fix, time = report.fix, moment(report.time_us)
+def _owner_of(report: Report) -> int | None:
+    return None if report.asset_id else report.caller.user_id
+
+
+def _news(report: Report, device_id: int) -> Published:
     device, asset = (None, report.device) if report.asset_id else (report.device, None)
-    whose = device_id, None if report.asset_id else report.caller.user_id
-    yield Published(Event("fix", time, device, asset, fix=fix), report.site_id, *whose, report.tracker, report.state)
-    if _place(before) != _place(fix):
-        for kind, place, site_id in (("leave", _place(before), before_site_id), ("enter", _place(fix), report.site_id)):
-            if place:
-                yield Published(Event(kind, time, device, asset, *place), site_id, *whose)
-
-
-def _place(fix: Fix | None) -> tuple[str | None, str] | None:
-    return (fix.site, fix.position.place) if fix and fix.position and fix.position.place else None
+    event = Event("fix", moment(report.time_us), device, asset, fix=report.fix)
+    return Published(event, report.site_id, device_id, _owner_of(report), report.tracker, report.state)

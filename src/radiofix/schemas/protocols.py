@@ -6,7 +6,8 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from radiofix.model.structs import Record
-from radiofix.schemas.accounts import Label, Name, RowId
+from radiofix.schemas.accounts import DeviceName, Label, Name, RowId
+from radiofix.schemas.plans import Title
 
 SUBMISSION_DAYS_KEPT = 366
 
@@ -77,6 +78,24 @@ class TagStation(Record, frozen=True):
     key: Annotated[RowId, Meta(description="The id of your gateway key, under which receivers report.")]
 
 
+class NewLesson(Record, frozen=True):
+    asset: Annotated[DeviceName, Meta(description="An asset that has a tag.")]
+    place: Annotated[Title, Meta(description="The room that the tag is in now.")]
+    site: Annotated[Name | None, Meta(description="Default: the only site.")] = None
+    duration_s: Annotated[int, Meta(ge=1, le=3600)] = 60
+
+
+class Lesson(Struct, frozen=True):
+    """`scans` have been stored so far. It is over when `left_s` is 0."""
+
+    asset: str
+    site: str
+    place: str
+    ends: datetime
+    left_s: float
+    scans: int
+
+
 class MqttConsent(Record, frozen=True, omit_defaults=False):
     """Whoever may read or write your topics on the broker has these rights."""
 
@@ -87,6 +106,7 @@ class MqttConsent(Record, frozen=True, omit_defaults=False):
         RowId | None, Meta(description="The id of your gateway key under which assets and receivers may report.")
     ] = None
     away_s: Annotated[int, Meta(ge=1, le=86_400, description="A device with no fix for so long is away.")] = 300
+    teach: Annotated[bool, Meta(description="Let messages start surveying a room with a tag.")] = False
 
 
 class MqttStatus(MqttConsent, frozen=True):

@@ -16,14 +16,14 @@ from radiofix.store.sites import Site
 EVENT_LIFETIME_US = 20 * 10**6
 DELIVERY_LIFETIME_US = 86_400 * 10**6
 SCOPES_TO_LISTEN: tuple[Scope, ...] = ("track", "assets", "survey")
-REFRESH = "refresh"
+REFRESH, RULE = "refresh", "rule"
 
 # The assets that each user, or one key of theirs, may read.
 Shares = Mapping[tuple[int, int | None], set[int]]
 
 
 class Published(NamedTuple):
-    """An event about a user's device, an asset (no user), or a site (no device)."""
+    """An event about a user's device, an asset (no user), or a site (no device). A rule's has its owner."""
 
     event: Event
     site_id: int | None
@@ -39,6 +39,8 @@ def may_see(caller: Caller, shares: Shares, about: Published) -> bool:
         return about.user_id in (None, caller.user_id)
     if not caller.may_use(about.site_id):
         return False
+    if about.event.type == RULE:
+        return about.user_id == caller.user_id and "assets" in caller.scopes and caller.device is None
     if about.device_id is None:
         return "survey" in caller.scopes
     if about.user_id is not None:
@@ -84,7 +86,7 @@ def publish(connection: Connection, news: Sequence[Published], stamps_us: Sequen
     shared = [
         (each, text)
         for each, text in zip(news, encoded, strict=True)
-        if each.user_id is None and each.event.type != REFRESH
+        if each.event.type == RULE or (each.user_id is None and each.event.type != REFRESH)
     ]
     if not shared or not (hooks := webhooks.all_webhooks(connection)):
         return

@@ -25,7 +25,7 @@ MAX_WEBHOOKS_A_USER = 20
 SECRET_PREFIX = "whsec_"
 # Only these IPv6 addresses are public hosts themselves; others may be translated to any IPv4 address.
 _GLOBAL_UNICAST = ipaddress.ip_network("2000::/3")
-_EventType = Literal["fix", "enter", "leave", "transmitter", "site"]
+_EventType = Literal["fix", "enter", "leave", "rule", "transmitter", "site"]
 
 
 class NewWebhook(Record, frozen=True):

@@ -1,7 +1,7 @@
 """What other programs' protocols keep: FIND3's families and fingerprints, tags' levels, counts of submissions."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import sqlalchemy as sa
@@ -10,10 +10,18 @@ from sqlalchemy import Connection
 from radiofix.model.records import moment
 from radiofix.model.scans import DAY_US
 from radiofix.schemas.protocols import SUBMISSION_DAYS_KEPT, Family
-from radiofix.store import rows
+from radiofix.store import Row, rows
 from radiofix.store.tables.accounts import keys
-from radiofix.store.tables.protocols import families, latest_fingerprints, submission_counts, tag_reports
+from radiofix.store.tables.devices import devices
+from radiofix.store.tables.protocols import families, latest_fingerprints, lessons, submission_counts, tag_reports
 from radiofix.store.tables.surveys import sites
+
+# With the names of the `asset` and the `site`.
+_LESSONS = (
+    sa.select(lessons, devices.c.name.label("asset"), sites.c.name.label("site"))
+    .select_from(lessons.join(devices).join(sites))
+    .order_by(lessons.c.ends_us.desc())
+)
 
 
 class TagLevel(NamedTuple):
@@ -66,6 +74,23 @@ def take_levels(connection: Connection, now_us: int) -> list[TagLevel]:
     """Removes all that were handed over, and returns those that have not expired."""
     handed = connection.execute(tag_reports.delete().returning(tag_reports)).all()
     return [TagLevel(row.asset, row.key_id, row.receiver, row.rssi_dbm) for row in handed if row.expires_us > now_us]
+
+
+def put_lesson(connection: Connection, device_id: int, user_id: int, site_id: int, place: str, ends_us: int) -> None:
+    ids = {"device_id": device_id, "user_id": user_id, "site_id": site_id}
+    rows.put(connection, lessons, [ids | {"place": place, "ends_us": ends_us, "scans": 0}])
+
+
+def change_lesson(connection: Connection, device_id: int, **values: int) -> None:
+    rows.change(connection, lessons, values, device_id=device_id)
+
+
+def lessons_of(connection: Connection, user_id: int) -> Sequence[Row]:
+    return connection.execute(_LESSONS.where(lessons.c.user_id == user_id)).all()
+
+
+def running_lessons(connection: Connection, now_us: int) -> Sequence[Row]:
+    return connection.execute(_LESSONS.where(lessons.c.ends_us > now_us)).all()
 
 
 def count_submissions(connection: Connection, site_id: int, day_us: int, counts: Mapping[tuple[str, str], int]) -> None:

@@ -12,10 +12,11 @@ from time import monotonic
 import aiomqtt
 
 from radiofix.errors import StoreError
+from radiofix.formats.vendors.receivers import OWN_TOPICS
 from radiofix.integrations.adapters import Adapters
 from radiofix.integrations.mqtt.consent import LEASE
 from radiofix.integrations.mqtt.publisher import LeaseLostError, Publisher
-from radiofix.integrations.mqtt.subscriber import PROTOCOL, RETAINED, TOPICS, receive
+from radiofix.integrations.mqtt.subscriber import PROTOCOL, RETAINED, TOPICS, receive, receive_own
 from radiofix.integrations.unread_counts import count_unread
 from radiofix.model.decoder import Notes
 from radiofix.runtime.mqtt_broker import Broker
@@ -107,7 +108,7 @@ class Bridge:
         async with client:
             publisher = Publisher(client, broker, self._database, self._lease)
             await publisher.turn()  # so that the first scan finds its user's consent
-            topics = [f"{broker.prefix}/{each}" for each in TOPICS]
+            topics = [f"{broker.prefix}/{each}" for each in TOPICS] + list(OWN_TOPICS)
             topics += [f"{broker.discovery}/status", f"{broker.discovery}/+/{broker.prefix}/+/config"]
             await client.subscribe([(each, 1) for each in topics])
             await client.publish(broker.status_topic, "online", 1, retain=True)
@@ -127,10 +128,13 @@ class Bridge:
     ) -> None:
         room = asyncio.Semaphore(_SCANS_AT_ONCE)
 
-        async def handle(topic: str, payload: bytes) -> None:
+        async def handle(topic: str, payload: bytes, own: str | None) -> None:
             try:
-                if problem := await receive(worker, adapters.receivers, publisher.members, topic, payload):
-                    await client.publish(f"{topic.removesuffix('scan')}error", problem[:1000].encode(errors="replace"))
+                if own:
+                    levels = topic.split("/")
+                    receive_own(worker, adapters.receivers, publisher.members, levels, OWN_TOPICS[own], payload)
+                elif problem := await receive(worker, adapters.receivers, publisher.members, topic, payload):
+                    await client.publish(f"{topic.rpartition('/')[0]}/error", problem[:1000].encode(errors="replace"))
             except aiomqtt.MqttError:
                 raise
             except Exception as error:  # one message must not end the connection
@@ -150,4 +154,4 @@ class Bridge:
                 count_unread(worker, PROTOCOL, Notes({RETAINED: 1}))
             else:
                 await room.acquire()
-                tasks.create_task(handle(topic, payload))
+                tasks.create_task(handle(topic, payload, next(filter(message.topic.matches, OWN_TOPICS), None)))

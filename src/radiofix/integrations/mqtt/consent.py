@@ -26,7 +26,7 @@ class Member(NamedTuple):
 
 
 def give(database: Database, caller: Caller, consent: MqttConsent) -> None:
-    if consent.publish or consent.accept_scans or consent.assets or consent.gateway_key:
+    if consent.publish or consent.accept_scans or consent.assets or consent.gateway_key or consent.teach:
         caller.require_lasting("consent to MQTT")
     if consent.publish or consent.accept_scans:
         caller.require("track")
@@ -34,6 +34,8 @@ def give(database: Database, caller: Caller, consent: MqttConsent) -> None:
         caller.require("locate")
     if consent.assets:
         caller.require("assets")
+    if consent.teach:
+        caller.require("survey")
     with changing_access(database) as connection:
         key = accounts.own_key(connection, caller.user_id, consent.gateway_key)
         if consent.gateway_key and not (key and key.gateway):

@@ -11,11 +11,13 @@ from litestar.params import JSONBody
 from radiofix.errors import InputError
 from radiofix.formats.json_values import loads
 from radiofix.formats.vendors import fleets
-from radiofix.formats.vendors.receivers import Advertisement
+from radiofix.formats.vendors.receivers import Advertisement, identities
 from radiofix.integrations.receivers import pair_tag
+from radiofix.schemas.accounts import Page
 from radiofix.schemas.messages import Failure, Problem
-from radiofix.schemas.protocols import TagReports, TagStation
-from radiofix.server.calls import API, SMALL_BODY_BYTES, Call, route
+from radiofix.schemas.protocols import Lesson, NewLesson, TagReports, TagStation
+from radiofix.server.calls import API, SMALL_BODY_BYTES, Call, PathName, route
+from radiofix.service.surveys import lessons
 
 _BODY_BYTES = 2 * SMALL_BODY_BYTES
 
@@ -48,7 +50,7 @@ async def report_tags(request: Call, data: JSONBody[TagReports]) -> dict[str, in
 
     The answer counts those `accepted`, which are of enrolled tags. All others are dropped.
     """
-    reports = [(each.receiver, Advertisement([each.id], each.rssi_dbm)) for each in data.reports]
+    reports = [(each.receiver, Advertisement(identities(each.id), each.rssi_dbm)) for each in data.reports]
     return {"accepted": request.adapters.receivers.report(request.caller, reports)}
 
 
@@ -57,6 +59,27 @@ def survey_with_tag(request: Call, data: JSONBody[TagStation]) -> TagStation:
     """Make a tag one of your stations, to survey with it."""
     pair_tag(request.database, request.caller, data)
     return data
+
+
+@route("POST", f"{API}/me/lessons", "survey", status_code=201)
+def start_lesson(request: Call, data: JSONBody[NewLesson]) -> Lesson:
+    """Teach a room with a tag that is in it now.
+
+    For `duration_s`, what the receivers hear of the tag is added to the site's survey under the room's name.
+    """
+    return lessons.start_lesson(request.database, request.caller, data)
+
+
+@route("GET", f"{API}/me/lessons", "survey")
+def list_lessons(request: Call) -> Page[Lesson]:
+    """The latest room that you taught with each tag, and how far that has come."""
+    return lessons.list_lessons(request.database, request.caller)
+
+
+@route("DELETE", API + "/me/lessons/{asset:str}", "survey")
+def stop_lesson(request: Call, asset: PathName) -> None:
+    """Stop teaching with a tag. What it has taught stays."""
+    lessons.stop_lesson(request.database, request.caller, asset)
 
 
 def _foreign(method: str, path: str) -> Callable[[Any], HTTPRouteHandler]:
@@ -70,4 +93,7 @@ HANDLERS = [
     _foreign("POST", "/traccar")(traccar),
     report_tags,
     survey_with_tag,
+    start_lesson,
+    list_lessons,
+    stop_lesson,
 ]

@@ -16,7 +16,7 @@ from radiofix.schemas.plans import Attached, Outline, Plan, PlanChange, PlanSett
 from radiofix.server.calls import MIB, PAGE, SITE, Call, Cursor, Limit, PathId, PathName, page_of, route
 from radiofix.service.fieldwork import places, plan_changes, plans
 from radiofix.service.fieldwork.layout import Layout, layout_of
-from radiofix.service.fieldwork.places import Place
+from radiofix.service.fieldwork.places import ImportedZones, Place
 from radiofix.service.site_access import require_site
 
 _PLAN = SITE + "/plans/{plan:int}"
@@ -136,6 +136,22 @@ def draw_place(request: Call, site: PathName, data: JSONBody[NewOutline]) -> Non
     places.draw_place(request.database, request.caller, site, outline, extend=data.extend, was=data.was)
 
 
+@route("POST", f"{SITE}/zone-imports", "survey", body_bytes=16 * MIB, reads={"application/geo+json": (bytes,)})
+async def import_zones(
+    request: Call,
+    site: PathName,
+    floor: Annotated[str | None, QueryParameter(max_length=256, description="For features that name none.")] = None,
+    name_property: Annotated[str | None, QueryParameter(max_length=256, description="Default: `name`.")] = None,
+) -> ImportedZones:
+    """Draw places from the named polygons of a GeoJSON file.
+
+    A zone replaces the outlines that have its name on its floor.
+    """
+    await asyncio.to_thread(require_site, request.database, request.caller, site)
+    body = await request.body()
+    return await request.worker.side_process.run(places.import_zones, request.caller, site, body, floor, name_property)
+
+
 @route("DELETE", f"{SITE}/outlines", "survey")
 def erase_outlines(request: Call, site: PathName, place: _Label) -> None:
     """Erase a place's outlines."""
@@ -144,5 +160,5 @@ def erase_outlines(request: Call, site: PathName, place: _Label) -> None:
 
 HANDLERS = [
     layout, add_plan, picture, change_plan, remove_plan, order_plans, list_places, rename_place, draw_place,
-    erase_outlines,
+    import_zones, erase_outlines,
 ]  # fmt: skip

@@ -7,19 +7,23 @@ from dataclasses import replace
 import msgspec
 import numpy as np
 
-from radiofix.errors import ConflictError, InputError, NotFoundError
+from radiofix.errors import ConflictError, FrameError, InputError, NotFoundError
+from radiofix.model.frames import Georeference
 from radiofix.model.ids import text_key
+from radiofix.model.scans import Frame, Scans
 from radiofix.schemas.edits import Was
 from radiofix.schemas.plans import Outline
 from radiofix.service import Database
-from radiofix.service.access.callers import Caller
+from radiofix.service.access.callers import EVENTS, Caller
 from radiofix.service.fieldwork.layout import require_as_shown, survey_positions
 from radiofix.service.site_access import changing, usable_site
-from radiofix.store import Connection, plans, sites
+from radiofix.store import Connection, history, plans, sites, versions, visits
 from radiofix.store.survey import surveys, test_walks
 from radiofix.util.arrays import group_by
 
 MAX_OUTLINES = 5000
+_LARGEST_DEGREES = 0.2  # 20 km; no zone is as small as 20 cm
+_FARTHEST_M = 1e5
 
 
 class Place(msgspec.Struct, frozen=True):
@@ -27,6 +31,14 @@ class Place(msgspec.Struct, frozen=True):
     building: str | None
     floor: str | None
     scans: int
+
+
+class ImportedZones(msgspec.Struct, frozen=True):
+    """Of the `zones`, some `replaced` drawn ones. The `skipped` features are not polygons, or have no name."""
+
+    zones: int
+    replaced: int
+    skipped: int
 
 
 def list_places(database: Database, caller: Caller, name: str) -> list[Place]:
@@ -63,6 +75,65 @@ def draw_place(
         plans.save_places(connection, site, [*outlines, outline])
 
 
+def import_zones(
+    database: Database, caller: Caller, name: str, body: bytes, floor: str | None, name_property: str | None
+) -> ImportedZones:
+    """From GeoJSON, all or none. A zone replaces the outlines that have its name on its floor."""
+    from radiofix.formats.zones import read_zones
+
+    outlines, skipped = read_zones(body, floor, name_property)
+    with changing(database, caller, name, "place.import", f"{len(outlines):,} outlines") as transaction:
+        site = sites.get(connection := transaction.connection, name)
+        survey = survey_positions(connection, site)
+        outlines = _on_floors(_in_frame(outlines, site, survey), survey)
+        labels, before = (
+            {(each.place, each.floor) for each in outlines},
+            plans.drawn_places(connection, site.id).outlines,
+        )
+        kept = [each for each in before if (each.place, each.floor) not in labels]
+        if len(kept) + len(outlines) > MAX_OUTLINES:
+            raise ConflictError(f"a site holds at most {MAX_OUTLINES:,} outlines")
+        plans.save_places(connection, site, [*kept, *outlines])
+    names = {place for place, _ in labels}
+    return ImportedZones(len(names), len(names & {each.place for each in before}), skipped)
+
+
+def _in_frame(outlines: list[Outline], site: sites.Site, survey: Scans) -> list[Outline]:
+    """GeoJSON is in degrees, but drawing programs also write a plan's metres. The zones' size tells which."""
+    corners = [np.array(each.corners) for each in outlines]
+    low, high = np.min([each.min(0) for each in corners], 0), np.max([each.max(0) for each in corners], 0)
+    on_globe = (np.maximum(-low, high) <= (180, 90)).all()
+    small = on_globe and max(np.ptp(each, axis=0).max() for each in corners) < _LARGEST_DEGREES
+    if site.frame == Frame.WGS84:
+        spots = np.column_stack([survey.rows["east"], survey.rows["north"]])
+        if not (small or (on_globe and ((spots >= low) & (spots <= high)).all(axis=1).any())):
+            raise FrameError(f"{site.name} is in degrees, and these zones are not longitudes and latitudes near it")
+    elif small:
+        if not site.control_points:
+            raise FrameError(f"these zones are in degrees, and {site.name} is not; georeference it, or give metres")
+        plane = Georeference(site.control_points).plane
+        corners = [np.column_stack(plane.to_local(each[:, 1], each[:, 0])).round(3) for each in corners]
+        if not all((np.abs(each) < _FARTHEST_M).all() for each in corners):
+            raise FrameError(f"these zones are far from {site.name}; GeoJSON has the longitude first")
+    return [Outline(each.place, at.tolist(), each.floor) for each, at in zip(outlines, corners, strict=True)]
+
+
+def _on_floors(outlines: list[Outline], survey: Scans) -> list[Outline]:
+    """A zone with no floor would never be entered on a site whose scans all have one."""
+    floors = [survey.texts.get(key) for key in np.unique(survey.rows["floor"]).tolist()]
+    if not floors or None in floors or all(each.floor for each in outlines):
+        return outlines
+    if len(floors) > 1:
+        raise InputError(f"say which floor the zones are on: {', '.join(sorted(map(str, floors))[:20])} - at `floor`")
+    return [Outline(each.place, each.corners, each.floor or floors[0]) for each in outlines]
+
+
+def require_place(connection: Connection, site: sites.Site, place: str) -> None:
+    drawn = any(each.place == place for each in plans.drawn_places(connection, site.id).outlines)
+    if not (drawn or (survey_positions(connection, site).rows["place"] == text_key(place)).any()):
+        raise NotFoundError(f"site {site.name} has no place named {place!r} - at `place`")
+
+
 def erase_outlines(database: Database, caller: Caller, name: str, place: str) -> None:
     """The scans within them go back to their own labels."""
     with changing(database, caller, name, "place.erase", place) as transaction:
@@ -74,7 +145,7 @@ def erase_outlines(database: Database, caller: Caller, name: str, place: str) ->
 
 
 def rename_place(database: Database, caller: Caller, name: str, place: str, new_name: str, merge: bool) -> None:
-    """In outlines, survey scans and test walks alike. With `merge`, the new name may be another place's."""
+    """In outlines, scans, visits and rules alike. With `merge`, the new name may be another place's."""
     old_key, new_key = text_key(place), text_key(new_name)
     action = "place.merge" if merge else "place.rename"
     with changing(database, caller, name, action, f"{place} to {new_name}") as transaction:
@@ -93,6 +164,9 @@ def rename_place(database: Database, caller: Caller, name: str, place: str, new_
                 test_walks.overwrite(connection, walk_id, replace(scans, rows=renamed, texts=texts))
         outlines = [Outline(new_name, each.corners, each.floor) if each.place == place else each for each in outlines]
         plans.save_places(connection, site, outlines, rewritten=True)
+        versions.advance(connection, EVENTS)  # no visit begins or ends meanwhile
+        visits.rename_place(connection, site.id, place, new_name)
+        history.rename_place(connection, site.id, place, new_name)
 
 
 def _names(connection: Connection, site: sites.Site, outlines: Sequence[Outline]) -> set[int]:

@@ -3,7 +3,18 @@
 from pathlib import Path
 
 # Importing a file of tables adds them to `metadata`.
-from radiofix.store.tables import accounts, devices, fieldwork, logs, maps, monitor, protocols, stations, surveys  # noqa: F401
+from radiofix.store.tables import (  # noqa: F401
+    accounts,
+    devices,
+    fieldwork,
+    logs,
+    maps,
+    monitor,
+    protocols,
+    stations,
+    surveys,
+    visits,
+)
 from radiofix.store.tables.columns import metadata
 
 __all__ = ["REVISION", "metadata"]

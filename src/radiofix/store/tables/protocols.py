@@ -1,6 +1,6 @@
 """What the protocols of other programs need kept."""
 
-from sqlalchemy import BigInteger, Boolean, Column, Float, LargeBinary, Text
+from sqlalchemy import BigInteger, Boolean, Column, Float, LargeBinary, Text, false
 
 from radiofix.store.tables.columns import numbered, optional, primary, reference, required, table
 
@@ -36,9 +36,20 @@ tag_reports = numbered(
     transient=True,
 )
 
+# Until it ends, what the receivers hear of this tag is a survey of this place.
+lessons = table(
+    "lessons",
+    reference("device_id", "devices", primary_key=True),
+    reference("user_id", "users"),
+    reference("site_id", "sites"),
+    *required(place=Text, ends_us=BigInteger, scans=BigInteger),
+    transient=True,
+)
+
 mqtt_consents = table(
     "mqtt_consents",
     reference("user_id", "users", primary_key=True),
     *required(publish=Boolean, accept_scans=Boolean, assets=Boolean, away_s=BigInteger),
+    Column("teach", Boolean, nullable=False, server_default=false()),
     *optional(gateway_key=BigInteger),
 )

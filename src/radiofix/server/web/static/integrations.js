@@ -2,8 +2,8 @@
 
 import { all, api, can, get } from "./api.js";
 import { saveBox } from "./edits.js";
-import { check, confirmed, dialog, field, select } from "./forms.js";
-import { $, badge, button, copyable, h, iconButton, item, load, note } from "./ui.js";
+import { check, confirmed, dialog, field, options, select } from "./forms.js";
+import { $, action, badge, button, copyable, h, iconButton, item, load, note, toast } from "./ui.js";
 
 async function addFamily(onChange) {
   const sites = (await all("/sites")).map(({ name }) => [name, name]);
@@ -33,6 +33,12 @@ export const showMqtt = () =>
   load($("#mqtt"), async () => {
     const { broker, topic, ...consent } = await get("/me/mqtt");
     const save = saveBox("/me/mqtt", ({ broker, topic, ...rest }) => rest);
+    const gateways = (await all("/me/keys")).filter(({ gateway }) => gateway).map(({ id, label }) => [id, label || `Gateway key ${id}`]);
+    const saveGateway = action(async ({ target }) => {
+      const { broker, topic, ...now } = await get("/me/mqtt");
+      await api("PUT", "/me/mqtt", { ...now, gateway_key: +target.value || null });
+      toast("Saved");
+    });
     const choice = (label, name, help) => check(label, name, { help, checked: consent[name], onchange: save });
     return [
       broker === "off" ? note("This server has no broker, so nothing is sent.") : h("div.row", h("code", topic), badge(broker, broker === "connected" ? "good" : "bad")),
@@ -40,6 +46,8 @@ export const showMqtt = () =>
         choice("Publish my positions", "publish", "Whoever can read the broker then sees where your devices are."),
         choice("Accept my devices' scans", "accept_scans", "Whoever can write to your topics can then report for them."),
       ],
-      choice("Publish the assets shared with me", "assets"),
+      choice("Publish the assets shared with me", "assets", "And what my rules find."),
+      can("survey") && choice("Let messages teach rooms", "teach", "Whoever can write to your topics can then add to a survey."),
+      gateways.length > 0 && h("label.field", h("span", "Accept receivers' reports with"), h("select", { onchange: saveGateway }, options([["", "No key"], ...gateways], consent.gateway_key))),
     ];
   });

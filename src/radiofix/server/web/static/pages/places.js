@@ -1,12 +1,14 @@
-import { SITE, all, api, get, query } from "../api.js";
+import { SITE, all, api, get, query, upload } from "../api.js";
 import { check, confirmed, dialog, field, select } from "../forms.js";
+import { teach } from "../lessons.js";
 import { SiteMap, dot, pin, polygon } from "../map.js";
-import { $, action, badge, empty, fill, h, iconButton, inParts, item, link, load } from "../ui.js";
+import { $, action, badge, empty, fill, h, iconButton, inParts, item, link, load, onFiles, toast } from "../ui.js";
 import { count } from "../words.js";
 
 const map = new SiteMap($("#stage"));
 let corners = null;
 let drawnFloor = null;
+let placeNames = [];
 
 function setCorners(points) {
   corners = points;
@@ -67,7 +69,7 @@ const refresh = () =>
     $("#draw").disabled = !map.drawable;
     fill(map.blank, !map.drawable && empty("basemap", "Nothing to draw on", "Add a floor plan and set its scale. Rooms can also be surveyed by name, with no plan.", link("Add a plan", `${SITE}/plans`)));
     const byName = Map.groupBy(places, ({ name }) => name);
-    const names = [...byName.keys()];
+    const names = (placeNames = [...byName.keys()]);
     if (!names.length) return empty("shape", "No places yet", "Places are optional. Draw the rooms and zones that you want fixes to name.");
     return inParts(names, (part) => h("ul.list", part.map((name) => row(name, byName.get(name), names))));
   });
@@ -83,4 +85,13 @@ $("#draw").onclick = () => {
 $("#back").onclick = () => setCorners(corners.slice(0, -1));
 $("#cancel").onclick = () => setCorners(null);
 $("#finish").onclick = action(finish);
+$("#teach").onclick = action(async () => {
+  await teach($("#lesson"), placeNames);
+  await refresh();
+});
+onFiles($("#drop"), async (file) => {
+  const { zones, skipped } = await upload(`${SITE}/zone-imports${query({ floor: map.floor })}`, file, 16);
+  toast(`Imported ${count(zones, "zone")}${skipped ? `, and left out ${count(skipped, "feature")} with no name or no polygon` : ""}`);
+  await refresh();
+});
 refresh();
