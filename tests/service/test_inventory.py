@@ -3,12 +3,14 @@
 import gzip
 import io
 import lzma
+import math
 from functools import partial
 from pathlib import Path
+from statistics import fmean
 
 import polars as pl
 import pytest
-from support import run_in_process, write_lines
+from support import readings, run_in_process, write_lines
 from support.floor_plans import NEW, Site
 from support.servers import as_json, sqlite_server  # noqa: F401
 
@@ -159,3 +161,31 @@ def test_over_http_positions_land_on_the_only_plan_and_go_along_with_it(sqlite_s
         {"x_m": 70, "y_m": 10, "floor": "3"},
         {"x_m": 60, "y_m": 20, "floor": "3"},
     ]
+
+
+def mean_error_m(radiofix, tmp_path):
+    scans = as_json(simulator.listen(WORLD, simulator.scattered(WORLD.area, 40, seed=3), seed=4))
+    fixes = radiofix("locate", write_lines(tmp_path / "test.jsonl", scans), "--format", "jsonl").lines
+    assert {fix["position"]["floor"] for fix in fixes} == {"0"}
+    spots = [[(each["position"]["x_m"], each["position"]["y_m"]) for each in both] for both in (scans, fixes)]
+    return fmean(map(math.dist, *spots))
+
+
+def test_the_map_follows_the_list(radiofix, tmp_path):
+    radiofix("import", "depot", "--transmitters", saved(tmp_path / "a.csv", ROWS))
+    assert (error_m := mean_error_m(radiofix, tmp_path)) < 6.5  # half that of always answering the middle
+    shifted = [row | {"x_m": row["x_m"] + 30} for row in ROWS]
+    radiofix("import", "depot", "--transmitters", saved(tmp_path / "b.csv", shifted))
+    assert mean_error_m(radiofix, tmp_path) == pytest.approx(30, abs=4)
+    radiofix("undo", "depot", 2)
+    assert mean_error_m(radiofix, tmp_path) == error_m
+    radiofix("undo", "depot", 1)
+    assert radiofix("locate", tmp_path / "test.jsonl", "--format", "jsonl").lines[0]["status"] == "no_fix"
+
+
+def test_the_rooms_of_receivers_are_enough(quick, tmp_path):
+    rooms = {"esp-1": "kitchen", "esp-2": "study", "esp-3": "bedroom"}
+    quick("import", "home", "--transmitters", saved(tmp_path / "a.csv", {"id": [*rooms], "room": [*rooms.values()]}))
+    scans = [{"ble": readings({each: -60 if each == near else -80 for each in rooms})} for near in rooms]
+    fixes = quick("locate", write_lines(tmp_path / "tag.jsonl", scans), "--format", "jsonl").lines
+    assert [fix["position"] for fix in fixes] == [{"place": room} for room in rooms.values()]

@@ -6,9 +6,11 @@ import msgspec
 import sqlalchemy as sa
 from sqlalchemy import Connection
 
-from radiofix.model.listed import Listed
-from radiofix.schemas.inventory import InventoryEdit, inventory_after
+from radiofix.model.listed import Listed, as_scans
+from radiofix.model.scans import Scans
+from radiofix.schemas.inventory import InventoryEdit, for_map, inventory_after
 from radiofix.store import rows
+from radiofix.store.sites import Site
 from radiofix.store.tables.surveys import inventory_edits
 
 _DECODER = msgspec.json.Decoder(InventoryEdit)
@@ -28,6 +30,11 @@ def edits_of(connection: Connection, site_id: int) -> list[tuple[int | None, Inv
 
 def of_site(connection: Connection, site_id: int) -> list[Listed]:
     return inventory_after(edit for _, edit in edits_of(connection, site_id))
+
+
+def in_map(connection: Connection, site: Site) -> Scans:
+    """The lines that the map is built from, in columns."""
+    return as_scans(for_map(of_site(connection, site.id), site.frame))
 
 
 def counts(connection: Connection, site_id: int) -> dict[int | None, int]:

@@ -17,7 +17,7 @@ from radiofix.radiomap.corrections import Corrections
 from radiofix.radiomap.site_map import SiteMap
 from radiofix.radiomap.tile import MAP_FORMAT, Tile
 from radiofix.radiomap.tile_plan import cubes_of, plan_tiles
-from radiofix.store import Connection, maps, plans, sites, statuses
+from radiofix.store import Connection, inventory, maps, plans, sites, statuses
 from radiofix.store.database import Transactions
 from radiofix.store.survey import surveys, test_walks
 
@@ -37,6 +37,7 @@ def recalibrated(database: Transactions, site: sites.Site, signatures: Sequence[
             imports,
             size,
             site.control_points,
+            inventory.counts(connection, site.id),
             plans.drawn_places(connection, site.id).version,
         )
         inputs = hashlib.blake2b(repr(made_from).encode(), digest_size=16).hexdigest()

@@ -8,13 +8,13 @@ import numpy as np
 from radiofix.errors import StoreError
 from radiofix.model.ids import Radio
 from radiofix.model.scans import Scans
-from radiofix.positioning.tile_builder import build_region, by_region
+from radiofix.positioning.tile_builder import build_region, by_region, plan_layer
 from radiofix.radiomap.place_map import survey_points
 from radiofix.radiomap.tile import MAP_FORMAT, is_newer
-from radiofix.radiomap.tile_plan import TilePlan, plan_tiles
+from radiofix.radiomap.tile_plan import TilePlan, cubes_of
 from radiofix.service import Progress, no_progress
 from radiofix.service.maps.calibration import recalibrated
-from radiofix.store import maps, plans, sites
+from radiofix.store import inventory, maps, plans, sites
 from radiofix.store.database import Transactions
 from radiofix.store.maps import TileEntry, Tuned
 from radiofix.store.survey import surveys
@@ -44,7 +44,8 @@ def _attempt(database: Transactions, name: str, progress: Progress, up_to: sites
         up_to = up_to or sites.Snapshot(site.survey_version, surveys.newest_scan(connection, site.id))
         site = site._replace(survey_version=up_to.survey_version)
         census, drawn = surveys.census(connection, site.id, up_to.newest_scan), plans.drawn_places(connection, site.id)
-        build = _Build(database, site, census, drawn, maps.signatures(connection, site.id), tuned)
+        listed = inventory.in_map(connection, site)
+        build = _Build(database, site, census, listed, drawn, maps.signatures(connection, site.id), tuned)
     build.run(progress)
     try:
         calibration = recalibrated(database, site, build.used)
@@ -69,6 +70,7 @@ class _Build:
     database: Transactions
     site: sites.Site
     census: Array
+    listed: Scans
     drawn: plans.Drawn
     stored: set[str]
     tuned_before: dict[tuple[Radio, int], Tuned]
@@ -84,8 +86,15 @@ class _Build:
         cubes, starts = np.unique(census["cell"], return_index=True)
         offsets = np.append(starts, len(census))
         counts = np.diff(offsets_of(census["scans"])[offsets])
-        planned, done = plan_tiles(cubes, counts, radio), 0
-        contents = {plan.name: census[take_rows(offsets, cubes.searchsorted(plan.cubes))[1]] for plan in planned}
+        listed = self.listed[self.listed.rows["scanned"] & radio.bit != 0]
+        digest = hashlib.blake2b(listed.rows.tobytes() + listed.readings.tobytes(), digest_size=16).hexdigest()
+        planned, done = plan_layer(cubes, counts, radio, listed), 0
+
+        def surveyed(among: Array) -> Array:
+            """The numbers of those cubes that hold scans. Others hold only listed transmitters."""
+            return cubes.searchsorted(among[np.isin(among, cubes)])
+
+        contents = {plan.name: census[take_rows(offsets, surveyed(plan.cubes))[1]] for plan in planned}
         points: dict[tuple[int, ...], Array] = {}
 
         def scans_in(plan: TilePlan) -> Scans:
@@ -93,32 +102,38 @@ class _Build:
             progress(f"Building the {radio.label} map", done, len(planned))
             done += 1
             with self.database.read() as connection:
-                newest = int(contents[plan.name]["newest"].max())
+                newest = int(contents[plan.name]["newest"].max(initial=0))
                 found = surveys.in_cubes(connection, self.site.id, plan.cubes.tolist(), newest)
-            points[plan.name] = survey_points(found.rows, drawn=bool(self.drawn.outlines))
+            rows = np.concatenate([found.rows, listed.rows[np.isin(cubes_of(listed), plan.cubes)]])
+            points[plan.name] = survey_points(rows, drawn=bool(self.drawn.outlines))
             return found
 
         for region, members in by_region(planned, lambda plan: int(contents[plan.name]["scans"].sum())).items():
-            scans = int(counts[cubes.searchsorted(np.concatenate([plan.core for plan in members]))].sum())
+            scans = int(counts[surveyed(np.concatenate([plan.core for plan in members]))].sum())
             tuned = self.tuned_before.get((radio, region))
             # A survey that was too small to validate is tried again at every change.
-            if tuned and not (tuned.tuning.calibration.held_out and _similar(tuned.scans, scans)):
+            if tuned and not (
+                tuned.tuning.calibration.held_out and _similar(tuned.scans, scans) and tuned.listed == digest
+            ):
                 tuned = None
             version = tuned.version if tuned else self.site.survey_version
-            signatures = {plan.name: self._signature(radio, plan, version, contents[plan.name]) for plan in members}
+            signatures = {
+                plan.name: self._signature(radio, plan, version, digest, contents[plan.name]) for plan in members
+            }
             stale = [plan for plan in members if not tuned or signatures[plan.name] not in self.stored]
             done += len(members) - len(stale)
-            for plan, built in build_region(stale, scans_in, radio, self.site.frame, tuned.tuning if tuned else None):
-                tuned = tuned or Tuned(version, scans, built.tile.tuning)
+            tuning = tuned.tuning if tuned else None
+            for plan, built in build_region(stale, scans_in, radio, self.site.frame, tuning, listed):
+                tuned = tuned or Tuned(version, scans, built.tile.tuning, digest)
                 entry = TileEntry(signatures[plan.name], radio, built.tally, plan.core, points.pop(plan.name))
                 self._store(entry, built.tile.to_bytes())
             self.used += filter(self.stored.__contains__, signatures.values())
             if tuned:
                 self.tuned[radio, region] = tuned
 
-    def _signature(self, radio: Radio, plan: TilePlan, tuning_version: int, contents: Array) -> str:
+    def _signature(self, radio: Radio, plan: TilePlan, tuning_version: int, listed: str, contents: Array) -> str:
         labels = self.drawn.version, bool(self.drawn.outlines)
-        inputs = MAP_FORMAT, self.site.id, radio.label, plan.name, tuning_version, labels
+        inputs = MAP_FORMAT, self.site.id, radio.label, plan.name, tuning_version, labels, listed
         return hashlib.blake2b(repr(inputs).encode() + contents.tobytes(), digest_size=16).hexdigest()
 
     def _store(self, entry: TileEntry, data: bytes) -> None:

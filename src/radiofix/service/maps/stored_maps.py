@@ -12,7 +12,7 @@ from cachetools import LRUCache
 from radiofix.errors import NotFoundError
 from radiofix.model.fixes import Fixes
 from radiofix.model.frames import Georeference
-from radiofix.model.ids import NO_TEXT, Radio
+from radiofix.model.ids import NO_TEXT, Radio, text_key
 from radiofix.model.options import DEFAULTS, Options
 from radiofix.model.scans import Scans
 from radiofix.model.structs import Fix
@@ -29,7 +29,7 @@ from radiofix.service import Progress, no_progress
 from radiofix.service.maps.calibration import stored_factors
 from radiofix.service.maps.rebuilds import rebuild
 from radiofix.service.maps.tile_files import TileFiles
-from radiofix.store import maps, plans, sites, statuses
+from radiofix.store import inventory, maps, plans, sites, statuses
 from radiofix.store.database import Transactions
 from radiofix.store.maps import TileReplacedError as TileReplacedError
 from radiofix.store.survey import surveys, towers
@@ -166,6 +166,8 @@ class Maps:
                 points = np.concatenate([np.empty(0, SURVEY_POINT), *(entry.points for entry in entries)])
             provenance = _provenance(surveys.imports_of(connection, site.id))
             names = surveys.texts_of(connection, site.id, np.unique(points["place"]).tolist())
+            places = filter(None, (each.position.place for each in inventory.of_site(connection, site.id)))
+            names |= {text_key(place): place for place in places}
             # An undo takes a place's name away at once, and its points only at the next build.
             named = points[np.isin(points["place"], [NO_TEXT, *names])]
             place_map = PlaceMap.of(named, names, plans.drawn_places(connection, site.id).outlines, site.frame)
