@@ -261,3 +261,32 @@ def test_state_is_bounded_and_the_map_does_not_drift(site):
 def test_a_stranger_that_moves_in_its_first_week_is_mobile(site):
     worlds = (with_another(0, x_m=x_m, y_m=5, pattern=7) for x_m in (5, 42))
     assert kinds(watching(site, *map(traffic, worlds))) == {key_of(10): ["learnt", "mobile"]}
+
+
+def test_a_move_is_found_though_most_recent_scans_came_before_it(site):
+    monitor = watching(site, traffic(WORLD, 1500, seed=5), traffic(moved(3), 250))
+    assert kinds(monitor) == {key_of(3): ["moved", "learnt"]}
+    monitor.observe(traffic(moved(3), 20, seed=6), NOW_US)
+    assert kinds(monitor) == {key_of(3): ["moved", "learnt"]}
+
+
+def test_a_change_that_later_scans_contradict_never_reaches_the_map(site):
+    passing = Scans.concatenate([traffic(moved(3), 300), traffic(WORLD, 300, seed=5)])
+    assert watching(site, passing).changes == []
+
+
+@pytest.mark.parametrize("pair", [(0, 1), (2, 4), (1, 3)])
+def test_a_site_of_five_names_the_pair_that_traded_places(pair):
+    small = simulator.office(27, 10, access_points=5, seed=4)
+    scans, keys = survey(small), np.array([[key_of(each, small) for each in pair]])
+    monitor = watching(fit_site(scans), swapped(traffic(small), keys, scans.texts))
+    found = {key: each.predecessor for key, each in monitor.statuses.items() if each.corrects}
+    assert found == dict(zip(keys[0].tolist(), keys[0, ::-1].tolist(), strict=True))
+
+
+def test_an_unsurveyed_floor_asks_for_a_survey_and_changes_nothing():
+    world = simulator.office(floors=2, access_points=12, seed=1)
+    whole, scans = survey(world), traffic(world, 600)
+    upper = whole.rows["floor"][-1]
+    monitor = watching(fit_site(whole[whole.rows["floor"] != upper]), scans[scans.rows["floor"] == upper])
+    assert (monitor.corrections(), bool(monitor.health.alarm(monitor.statuses.values()))) == ({}, True)

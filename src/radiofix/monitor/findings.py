@@ -205,8 +205,12 @@ class Findings:
     def _squares(self, number: int, status: Status, gains: Array | None = None) -> Array:
         """Those where it was heard, or was heard before, or might have been."""
         posterior, squares = self._posterior, self._blank.copy()
-        squares["scans"] = np.bincount(posterior.squares, posterior.weights * posterior.counted[number])
-        weights = posterior.weights * posterior.heard[number]
+        counted = posterior.counted[number]
+        if self.shared and gains is not None:  # those who deny a change have voted, and do not get to place it
+            votes = votes_of(posterior, gains, np.flatnonzero(counted))
+            counted = counted & np.isin(posterior.traffic.users, [user for user, vote in votes.items() if vote > 0])
+        squares["scans"] = np.bincount(posterior.squares, posterior.weights * counted)
+        weights = posterior.weights * counted * posterior.heard[number]
         hearing = np.bincount(posterior.squares, weights)
         levels_db = np.bincount(posterior.squares, weights * posterior.heights_db[number])
         squares["rate"] = hearing / np.maximum(squares["scans"], 1e-6)
@@ -215,7 +219,7 @@ class Findings:
         if len(status.squares):
             telling |= np.isin(squares["name"], status.squares["name"])
         if gains is not None:
-            squares["evidence"] = capped(posterior.by_square(gains[None])[0])
+            squares["evidence"] = capped(posterior.by_square((gains * counted)[None])[0])
             telling |= squares["evidence"] > 0.1
         return squares[telling & (squares["scans"] > 0)]
 

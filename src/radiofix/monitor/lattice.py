@@ -14,6 +14,7 @@ from radiofix.util.arrays import Array, frozen, group_by, offsets_of
 from radiofix.util.jit import finite_kernel
 
 _TRANSMITTERS_AT_ONCE = 256
+_WIDENING = 1.15  # of the map's noise, since a scan lies between these nodes
 
 
 class SparsePatterns(NamedTuple):
@@ -24,6 +25,7 @@ class SparsePatterns(NamedTuple):
     means_db: Array
     chances: Array
     node_count: int
+    noise_db: float  # σ
 
 
 class Lattice(NamedTuple):
@@ -62,7 +64,9 @@ def _lattice(tile: Tile) -> Lattice:
     owners, at, rate, level_dbm = map(np.concatenate, zip(*parts, strict=True))
     means_db, chances = softened(rate, level_dbm - smoothed.quiet_dbm)
     offsets = offsets_of(np.bincount(owners, minlength=count))
-    patterns = SparsePatterns(offsets, frozen(at), frozen(means_db), frozen(chances), len(nodes))
+    patterns = SparsePatterns(
+        offsets, frozen(at), frozen(means_db), frozen(chances), len(nodes), _WIDENING * smoothed.noise.sigma_db
+    )
 
     # The kernel's tail carries a level far beyond where it was heard, but not its rate.
     most = np.zeros(count, np.float32)

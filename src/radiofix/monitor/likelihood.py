@@ -17,7 +17,7 @@ import numpy as np
 from radiofix.util.arrays import Array
 from radiofix.util.jit import finite_kernel
 
-NOISE_DB = 4.0  # σ
+NOISE_DB = 4.0  # σ, where the map's own does not apply
 STRAY = 0.03  # ε
 RANGE_DB = 50.0  # over which a stray reading is spread
 # Devices differ most in what they hear faintly. So a transmitter that is seldom heard counts as a faint one, and

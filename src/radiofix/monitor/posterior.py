@@ -118,7 +118,9 @@ class Posterior:
         variance = (second - 2 * mean_db * first + mean_db**2 * hearing + prior * middle_db**2) / (hearing + prior)
         variance += (2 * NOISE_DB) ** 2 / (hearing + 1)
         means_db, chances = softened((hearing + prior / 4) / (scans + prior), mean_db)
-        noises_db = np.sqrt(np.maximum(0.7 * variance, NOISE_DB**2))  # the scale of t₄ is below its deviation
+        noises_db = np.sqrt(
+            np.maximum(0.7 * variance, self.traffic.lattice.patterns.noise_db**2)
+        )  # the scale of t₄ is below its deviation
         return self.log_likelihoods_at(transmitters, means_db, chances, noises_db)
 
     def log_likelihoods_at(self, transmitters: Array, means_db: Array, chances: Array, noises_db: Array) -> Array:
@@ -152,7 +154,9 @@ class Posterior:
         expected_db = self.expected_db(patterns[used]) + shifts_db[used, None]
         which, scan = ((traffic.levels_db[used] > SILENT) & (expected_db > FRINGE_DB)).nonzero()
         residuals_db = traffic.levels_db[used[which], scan] - expected_db[which, scan]
-        weights = traffic.router_shares(used)[which] / (1 + ((residuals_db - self.device_offsets_db[scan]) / 10) ** 2) ** 2
+        weights = (
+            traffic.router_shares(used)[which] / (1 + ((residuals_db - self.device_offsets_db[scan]) / 10) ** 2) ** 2
+        )
         sums_db, counts = (np.bincount(scan, each, len(self.best)) for each in (weights * residuals_db, weights))
         usual_db = np.bincount(traffic.devices, sums_db) / (np.bincount(traffic.devices, counts) + _OFFSET_READINGS)
         offsets_db: Array = (sums_db + _OFFSET_READINGS * usual_db[traffic.devices]) / (counts + _OFFSET_READINGS)
@@ -191,7 +195,9 @@ def _factors(
             if slot:
                 height_db, cutoff_db = scans.heights_db[transmitter, scan], scans.cutoffs_db[scan]
                 for k, node in enumerate(scans.nodes[scan]):
-                    found = likelihood(height_db, cutoff_db, means_db[node] + shifts_db[at], chances[node], _NOISE_DB)
+                    found = likelihood(
+                        height_db, cutoff_db, means_db[node] + shifts_db[at], chances[node], _F(patterns.noise_db)
+                    )
                     factors[slot, k] = max(factors[slot, k] * found, 1e-300)
     return factors
 
@@ -204,7 +210,7 @@ def _foretell(patterns: SparsePatterns, scans: _Scans, q: Array, undoing: Array,
     terms, unheard = np.empty(q.shape[1], np.float32), np.empty(len(q), np.float32)
     near_db, near_chances = np.empty(q.shape[1], np.float32), np.empty(q.shape[1], np.float32)
     for scan, cutoff_db in enumerate(scans.cutoffs_db):
-        unheard[scan] = likelihood(_SILENT, cutoff_db, _UNHEARD_DB, _FRINGE_RATE, _NOISE_DB)
+        unheard[scan] = likelihood(_SILENT, cutoff_db, _UNHEARD_DB, _FRINGE_RATE, _F(patterns.noise_db))
     for row, numbers in enumerate(hypotheses.patterns):
         pair = hypotheses.transmitters[row]
         one, other = scans.routers[pair[0]], scans.routers[pair[1]]
@@ -230,7 +236,7 @@ def _foretell(patterns: SparsePatterns, scans: _Scans, q: Array, undoing: Array,
                         node = np.uint64(scans.nodes[scan, k])
                         near_db[k], near_chances[k] = means_db[side, node] + shift_db, chances[side, node]
                     for k in range(len(terms)):
-                        terms[k] *= likelihood(height_db, cutoff_db, near_db[k], near_chances[k], _NOISE_DB)
+                        terms[k] *= likelihood(height_db, cutoff_db, near_db[k], near_chances[k], _F(patterns.noise_db))
             foretold = _F(0)
             for k in range(len(terms)):
                 foretold += terms[k]

@@ -15,6 +15,7 @@ from radiofix.util.arrays import Array, group_by
 
 LEAST_CHANGE_DB = 7.0  # bodies, doors and other phones make smaller ones
 MOST_CHANGE_DB = 20.0  # of power: the range of an access point's settings
+TIE = 1.0  # nats
 UNLIKE_DB = 5.0  # two patterns that differ by less are not told apart
 # No survey is perfect, so a pattern that was fitted to the traffic must win by this many nats a scan.
 MARGIN = 0.3
@@ -41,7 +42,9 @@ def explain(traffic: Traffic, before: Assignment, placement: Placement, carried:
     for passes in range(_MOST_PASSES, -1, -1):
         posterior = Posterior(traffic, search.assignment, placement, inside)
         still = inside & from_here(posterior, search.assignment, before)
-        if still.sum() < 0.9 * inside.sum():  # what was found so far rests on scans from elsewhere
+        if (
+            still.sum() < (0.9 if search.paid.any() else 1) * inside.sum()
+        ):  # what was found so far rests on scans from elsewhere
             search, inside = _Search.starting(before, carried, shared), still
             posterior = Posterior(traffic, search.assignment, placement, inside)
         if not (passes and inside.any() and _Pass(posterior, search).take_best()):
@@ -118,7 +121,9 @@ class _Pass:
         search, moves, sides = self.search, self._moves, np.column_stack([np.ones_like(self._paired), self._paired])
         first = moves.transmitters[:, 0]
         leaving = (moves.patterns[:, 0] < 0) & (self.assignment.patterns[first] == search.before.patterns[first])
-        evidence = self.posterior.evidence(self._gains) + search.carried[first] * leaving
+        squares = capped(self.posterior.by_square(self._gains))
+        # A map is often wrong in a corner, and seldom right by chance: a square that bears it out counts double.
+        evidence = squares.sum(axis=1) + (np.minimum(squares, 0).sum(axis=1) + search.carried[first]) * leaving
         costs = self._costs(self._change_cost(evidence))
         profits = evidence - ((costs - search.paid[moves.transmitters]) * sides).sum(axis=1)
         for move in np.flatnonzero(leaving).tolist():
@@ -127,6 +132,8 @@ class _Pass:
             search.open &= self.assignment.patterns < 0
             search.open[moves.transmitters[evidence > 1]] = True
 
+        if self._few and self._is_tied(profits):
+            return False
         room, taken = self._room, set[int]()
         for move in np.argsort(-profits)[: np.count_nonzero(profits > 0.5)].tolist():
             transmitters, patterns = moves.transmitters[move, sides[move]], moves.patterns[move, sides[move]]
@@ -138,6 +145,13 @@ class _Pass:
             self.assignment.patterns[transmitters], search.paid[transmitters] = patterns, costs[move, sides[move]]
             self.assignment.shifts_db[transmitters] = moves.shifts_db[move, sides[move]]
         return bool(taken)
+
+    def _is_tied(self, profits: Array) -> bool:
+        """Whether a change to other transmitters explains the same fault about as well, as in a symmetrical room."""
+        if not len(profits) or not self._paired[best := int(profits.argmax())]:
+            return False
+        rivals = self._paired & (np.isin(self._moves.transmitters, self._moves.transmitters[best]).sum(axis=1) == 1)
+        return bool((profits[rivals] > profits[best] - TIE).any())
 
     def _confirmed(self, move: int) -> bool:
         """Whether later scans bear out what the earlier ones suggest, and on a shared site a second user does."""
@@ -160,7 +174,9 @@ class _Pass:
             values[free] += self._free[transmitters[free, side]]
             fitted = counts & ((patterns[:, side] < 0) | (shifts_db[:, side] != 0))
             fitted &= transmitters[:, side] < self._surveyed
-            values[fitted] -= np.float32(MARGIN / 2 if self._few else MARGIN) * self._concerned[transmitters[fitted, side]]
+            values[fitted] -= (
+                np.float32(MARGIN / 2 if self._few else MARGIN) * self._concerned[transmitters[fitted, side]]
+            )
         return values
 
     def _change_cost(self, evidence: Array) -> float:
@@ -235,7 +251,8 @@ class _Pass:
         heirs = (holders < 0) & (self.assignment.patterns[takers] == FREE)
         swaps = (holders >= 0) & (given >= 0) & self._available(given, takers) & (routers[holders] != routers[takers])
         swaps &= ~np.isnan(self.search.carried[holders])
-        swaps[swaps] = self._unlike(patterns[swaps], given[swaps])
+        if not few:  # among many, some are too alike to be told apart
+            swaps[swaps] = self._unlike(patterns[swaps], given[swaps])
         pairs = np.column_stack([takers, holders])[swaps]
         once = group_by(*np.sort(pairs, axis=1).T)[0]
         traded = np.column_stack([patterns, given])[swaps][once]

@@ -8,7 +8,7 @@ import numpy as np
 from radiofix.monitor.lattice import Lattice, SparsePatterns
 from radiofix.monitor.likelihood import NOISE_DB
 from radiofix.monitor.window import Window
-from radiofix.util.arrays import Array, group_by, owners_of
+from radiofix.util.arrays import Array, group_by, owners_of, rank_in_group
 from radiofix.util.jit import finite_kernel
 
 # In place of a surveyed pattern's number: it is heard nowhere; or its readings have a distribution of their own.
@@ -118,7 +118,8 @@ def placement_of(traffic: Traffic, assignment: Assignment, offsets_db: Array | N
     numbers = np.where(levels_db > SILENT / 2, assignment.patterns[used][loudest], GONE)
     shares = traffic.router_shares(used)[loudest]
     if offsets_db is None:
-        some = np.arange(0, len(numbers), len(numbers) // _SAMPLE_SCANS + 1)
+        steps = np.bincount(traffic.devices) // _SAMPLE_SCANS + 1  # a sample of each device's scans
+        some = np.flatnonzero(rank_in_group(traffic.devices) % steps[traffic.devices] == 0)
         totals = np.zeros((len(_DEVICE_OFFSETS_DB), traffic.devices.max() + 1))
         for total, offset_db in zip(totals, _DEVICE_OFFSETS_DB, strict=True):
             best = _agreement(lattice.patterns, numbers[some], levels_db[some] - offset_db, shares[some]).max(axis=1)

@@ -1,0 +1,30 @@
+import numpy as np
+import pytest
+
+import radiofix
+from radiofix.evaluation.scenarios import swap_pairs, swapped
+
+
+def loaded(measurements, name):
+    survey, test = (radiofix.read_scans(measurements / name / f"{part}.jsonl.gz") for part in ("survey", "test"))
+    return survey, test, radiofix.RadioMap.fit(survey)
+
+
+@pytest.mark.parametrize("name", ["tetam", "cetc"])
+def test_swaps_are_undone_and_unchanged_traffic_changes_nothing(measurements, name):
+    survey, test, surveyed = loaded(measurements, name)
+    pairs = swap_pairs(survey, 0)
+    changed = swapped(test, pairs, survey.texts)
+    repaired = surveyed.observed(changed[::2])
+    assert set() < {each.id for each in repaired.changes} <= {survey.texts[key] for key in pairs.flat}
+    assert (
+        repaired.evaluate(changed[1::2], always=True).mean_m < 1.03 * surveyed.evaluate(test[1::2], always=True).mean_m
+    )
+    assert surveyed.observed(test).changes == ()
+
+
+def test_the_same_scans_again_and_again_move_nothing(measurements):
+    _, test, radio_map = loaded(measurements, "dsi")
+    for _ in range(5):
+        radio_map = radio_map.observed(test[np.tile(np.arange(200), 3)])
+        assert not [each for each in radio_map.changes if each.change == "moved"]
