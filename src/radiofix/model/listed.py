@@ -10,7 +10,7 @@ from radiofix.model.records import from_records
 from radiofix.model.scans import Scans
 from radiofix.model.structs import Position, Reading, Record, Scan, Text
 
-USUAL_Z_M = 2.5
+USUAL_Z_M = 2.0  # between a shelf and a ceiling
 DEVICE_Z_M = 1.2  # in a hand or on a cart
 _LEAST_RISE_M = 0.5
 _NOWHERE = Position()

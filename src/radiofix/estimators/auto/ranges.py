@@ -11,16 +11,17 @@ import math
 
 import numpy as np
 
+from radiofix.radiomap.derived import derived
 from radiofix.radiomap.observations import Observations
 from radiofix.radiomap.prior.range_map import RangeMap
 from radiofix.radiomap.smoother import PITCH
 from radiofix.radiomap.tile import Tile
-from radiofix.util.arrays import Array
+from radiofix.util.arrays import Array, frozen
 from radiofix.util.jit import kernel
 
 _TOO_LONG, _TOO_SHORT = 0.02, 0.001  # ε
 _MOST_RANGES = 16  # the shortest
-_LEVEL_RADII = 0.5  # the width of h
+_LEVEL_RADII = 1.5  # the width of h
 _SEARCHED_RADII = 3.0
 _NEGLIGIBLE = 1e-3  # of the likeliest square's weight
 _MOST_SQUARES = 600
@@ -34,7 +35,9 @@ _TERM = np.dtype([("range_m", "f8"), ("scale_m", "f8"), ("transmitter", "i8")])
 def apply_ranges(tile: Tile, queries: Observations, readings: Array, sources: Array, estimates: Array) -> None:
     """Sharpen the calibrated `estimates`. Entry i of `queries` came from `readings[sources[i]]`."""
     smoothed = tile.smoothed
-    _apply(tile.ranges, smoothed.spots, smoothed.prior, PITCH * smoothed.width_m, queries, readings, sources, estimates)
+    # Where people walk is only a guess on a modelled map: enough to steady levels, but it would drag ranges.
+    prior = derived(tile, "evenly", lambda: frozen(np.sign(smoothed.prior))) if tile.tuning.modelled else smoothed.prior
+    _apply(tile.ranges, smoothed.spots, prior, PITCH * smoothed.width_m, queries, readings, sources, estimates)
 
 
 @kernel

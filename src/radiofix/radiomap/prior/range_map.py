@@ -61,7 +61,8 @@ def range_map_of(layout: Layout, nodes: Array, radio: Radio) -> RangeMap:
             _place(anchor, points, medians_m, usual_m)
             distances_m = np.hypot(flat_m(anchor, points), anchor["rise_m"])
             residuals_m, misses_m = _residuals(points, medians_m - distances_m - anchor["bias_m"], nodes)
-            squares = len(points) * ((1.25 * np.abs(misses_m).mean()) ** 2 + scatter_m**2)
+            # The scale of Student's t with four degrees of freedom is its mean absolute value.
+            squares = len(points) * (np.abs(misses_m).mean() ** 2 + scatter_m**2)
             anchor["scale_m"] = np.sqrt((squares + _IMAGINED_POINTS * usual_m**2) / (len(points) + _IMAGINED_POINTS))
             anchor["row"] = len(rows)
             rows.append(np.clip(100 * residuals_m, -30_000, 30_000).astype(np.int16))
