@@ -31,6 +31,7 @@ from radiofix.model.decoder import Notes, convert_scan
 from radiofix.model.fixes import Fixes
 from radiofix.model.frames import ControlPoint, Georeference
 from radiofix.model.ids import Radio
+from radiofix.model.listed import Listed, as_scans
 from radiofix.model.options import DEFAULTS, Options
 from radiofix.model.records import from_records, time_us_of
 from radiofix.model.scans import Frame, Scans
@@ -39,10 +40,13 @@ from radiofix.model.towers import merged
 from radiofix.monitor.status import Status, corrections_of
 from radiofix.plugins import installed_modules
 from radiofix.positioning.locator import Locator, queries_of
+from radiofix.positioning.survey_advice import Advice, Disagreement, disagreements, next_spots
 from radiofix.positioning.tile_builder import fit_site
 from radiofix.positioning.tracking import step
 from radiofix.radiomap.place_map import PlaceMap
 from radiofix.radiomap.site_map import SiteMap
+from radiofix.radiomap.transmitters.axes import require_axes
+from radiofix.schemas.inventory import for_map
 from radiofix.schemas.transmitters import Change
 
 if TYPE_CHECKING:
@@ -117,7 +121,7 @@ class RadioMap:
         sources = partial(evidence.from_walks, site), partial(of_later_survey, evidence.history)
         self._calibration = Calibration(site, sources, corrections)
         self._locator = Locator(site, modules, corrections, self._calibration.factors)
-        self._scorer = Locator(site, modules, corrections, self._calibration.held_out_factors)
+        self._scorer = Locator(site, (), corrections, self._calibration.held_out_factors)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """scikit-learn pickles estimators to hand them to other processes."""
@@ -126,29 +130,47 @@ class RadioMap:
     @classmethod
     def fit(
         cls,
-        survey: ScansLike,
+        survey: ScansLike = None,
         positions: Any = None,
         *,
+        transmitters: Any = None,
         name: str | None = None,
         ids: Sequence[Any] | None = None,
         radio: str = "wifi",
         unheard: float | None = None,
         **labels: Any,
     ) -> Self:
-        """Build and tune a map. The arguments after `name` describe a matrix: see `scans_from_matrix`."""
+        """Build and tune a map from a survey, a list of `transmitters` with their positions, or both.
+
+        The list is a table's path, a data frame or dicts. The arguments after `name` describe a matrix of levels:
+        see `scans_from_matrix`.
+        """
+        if survey is None and transmitters is None:
+            raise InputError("a map needs a survey, or `transmitters` with their positions")
         if not _is_matrix(survey):
             if positions is not None or labels:
                 raise InputError("positions and labels go with a matrix of levels; scans carry their own")
-            scans = _as_scans(survey, _Columns())
-            return cls(fit_site(scans, name), _Columns(), _Findings(scans.texts), _Evidence.of_survey(scans))
+            return cls._fitted(
+                _as_scans([] if survey is None else survey, _Columns()), transmitters, name, _Columns(radio=radio)
+            )
         scans = scans_from_matrix(survey, positions, ids=ids, radio=radio, unheard=unheard, **labels)
         _check_units(scans, coordinates_named=positions is None or "x_m" in getattr(positions, "columns", ()))
         ids = [text for key, text in scans.texts.items() if key >= Radio.WIFI.first_key]
         if unheard is None and (unheard := filler_of(scans, len(ids))) is not None:
             scans = scans.keeping(scans.readings["rssi_dbm"] != unheard)
-        return cls(
-            fit_site(scans, name), _Columns(ids, radio, unheard), _Findings(scans.texts), _Evidence.of_survey(scans)
-        )
+        return cls._fitted(scans, transmitters, name, _Columns(ids, radio, unheard))
+
+    @classmethod
+    def _fitted(cls, survey: Scans, transmitters: Any, name: str | None, columns: _Columns) -> Self:
+        items = [] if transmitters is None else _checked_list(transmitters, survey)
+        listed = as_scans(items)
+        statuses = [
+            Status(key, id=item.id, name=item.name, group=item.group, known_position=item.position)
+            for item in items
+            for key in item.keys
+        ]
+        findings = _Findings({**listed.texts, **survey.texts}, statuses)
+        return cls(fit_site(survey, name, listed), columns, findings, _Evidence.of_survey(survey))
 
     @classmethod
     def open(cls, path: StrPath, *, max_expanded_bytes: int = MAX_EXPANDED_BYTES) -> Self:
@@ -159,14 +181,15 @@ class RadioMap:
             raise InputError(f"{path} is not a site archive; `radiofix export SITE FILE.radiofix` writes one")
         manifest, towers = archive.manifest, merged(archive.towers())
         survey = archive.in_use()
+        listed = as_scans(for_map(archive.listed(), manifest.frame or survey.frame))
         site = (
-            fit_site(survey, manifest.name)
-            if len(survey) or not len(towers)
+            fit_site(survey, manifest.name, listed)
+            if len(survey) or len(listed) or not len(towers)
             else SiteMap(manifest.name, Frame.WGS84, {})
         )
         georeference = Georeference(manifest.control_points) if manifest.control_points else None
-        findings = _Findings(survey.texts, archive.states().statuses)
-        places = PlaceMap.of_survey(survey, manifest.places)
+        findings = _Findings({**listed.texts, **survey.texts}, archive.states().statuses)
+        places = PlaceMap.of_survey(Scans.concatenate([survey, listed]), manifest.places)
         site = replace(site, georeference=georeference, towers=towers, places=places)
         return cls(site, _Columns(), findings, _Evidence.of_archive(archive, survey))
 
@@ -235,6 +258,15 @@ class RadioMap:
         """What `observed` found when it made this map, oldest first."""
         return self._findings.changes
 
+    def next_spots(self, count: int = 5) -> Advice:
+        """The error to expect now, and where to survey next so that it falls most."""
+        return next_spots(self._locator.site, count)
+
+    @property
+    def disagreements(self) -> dict[str, Disagreement]:
+        """By id, the listed transmitters that the survey heard far louder somewhere else."""
+        return {self._findings.texts[each.key]: each for each in disagreements(self._locator.site)}
+
     def georeferenced(self, points: Iterable[ControlPoint | Sequence[float]]) -> Self:
         """The same map, answering in WGS 84 too. Each control point is (x_m, y_m, lat, lon)."""
         site = self._locator.site
@@ -244,6 +276,15 @@ class RadioMap:
         return type(self)(
             replace(site, georeference=Georeference(checked)), self._columns, self._findings, self._evidence
         )
+
+
+def _checked_list(transmitters: Any, survey: Scans) -> Sequence[Listed]:
+    from radiofix.formats.table.inventory import transmitter_list  # Polars is slow to import
+
+    given = transmitter_list(transmitters)
+    given.require_positions()
+    require_axes(*given, [survey])
+    return given.items
 
 
 def _check_units(scans: Scans, *, coordinates_named: bool) -> None:

@@ -14,7 +14,8 @@ from radiofix.radiomap.noise import noise_of
 from radiofix.radiomap.observations import observations, single_readings
 from radiofix.radiomap.patterns import patterns_of
 from radiofix.radiomap.prior import ground
-from radiofix.radiomap.prior.constants import ASSUMED, Assumptions
+from radiofix.radiomap.prior.constants import ASSUMED
+from radiofix.radiomap.prior.misplaced import misplaced
 from radiofix.radiomap.prior.modelled_map import MOST_POINTS, Model, extended, model_of, modelled_map
 from radiofix.radiomap.prior.sources import NOWHERE, Layout
 from radiofix.radiomap.smoothed_map import SmoothedMap
@@ -25,7 +26,7 @@ from radiofix.util.arrays import Array, frozen, group_by, offsets_of
 
 _RADIUS_SCALE, _USUAL_MISFIT, _USUAL_NOVELTY = 1.0, 0.1, 0.35
 _LAPSE = 0.05
-_ERROR_SPACINGS = 0.45  # the mean error with no survey
+ERROR_SPACINGS = 0.45  # the mean error with no survey
 _LEAST_REACH_M = 10.0  # a transmitter that is this near a survey point is the survey's business
 _MOST_VALIDATED = 200  # transmitters; the model takes too long to fit for each fold of more
 _QUERIES = 400
@@ -41,17 +42,20 @@ class Mapped(NamedTuple):
     doubt_m: Array = NO_DOUBT
 
 
-def best_map(layout: Layout, radio: Radio, tuning: Tuning | None, assumed: Assumptions = ASSUMED) -> Mapped:
+def best_map(layout: Layout, radio: Radio, tuning: Tuning | None) -> Mapped:
     """`tuning` is that of the region's surveyed tiles, if one has been tuned."""
+    sources = layout.sources.copy()
+    sources["floor"][list(disputed(layout.survey, sources))] = NOWHERE
+    layout = layout._replace(sources=sources)
     survey, listed = layout.survey, ground.as_spots(layout.sources[layout.sources["floor"] != NOWHERE])
     if not len(survey.scans.entries):
-        return _modelled(model_of(layout, radio, assumed), None)
+        return _modelled(model_of(layout, radio, ASSUMED), None)
     noise = noise_of(survey)
     tuning = tuning if tuning and not tuning.modelled else tune(survey, noise)
     points = len(group_by(survey.spots["floor"], *np.rint([survey.spots["x_m"], survey.spots["y_m"]]))[0])
     if len(listed) and points <= MOST_POINTS and survey.mapped.all():
-        model = model_of(layout, radio, assumed)
-        loss, calibration = _validated(layout, radio, assumed)
+        model = model_of(layout, radio, ASSUMED)
+        loss, calibration = _validated(layout, radio)
         if not loss or loss * (1 + _MARGIN) < (tuning.calibration.mean_error_m or np.inf) * (1 + _FEW_POINTS / points):
             return _modelled(model, calibration)
     smoothed = smooth(survey, tuning.width_m, noise)
@@ -60,25 +64,35 @@ def best_map(layout: Layout, radio: Radio, tuning: Tuning | None, assumed: Assum
     unreached = listed[ground.nearest_m(listed, survey.spots) > max(ground.spacing_m(listed), _LEAST_REACH_M)]
     if not len(unreached):
         return Mapped(survey, smoothed, tuning)
-    model = model_of(layout, radio, assumed)
+    model = model_of(layout, radio, ASSUMED)
     wider = extended(smoothed, model, unreached)
     doubt_m = _doubt_m(model, wider) * (np.arange(len(wider.spots)) >= len(smoothed.spots))
     return Mapped(_with_imagined(survey, wider, unreached), wider, tuning, frozen(doubt_m))
 
 
-def _validated(layout: Layout, radio: Radio, assumed: Assumptions) -> tuple[float | None, Calibration | None]:
+def disputed(survey: Survey, sources: Array) -> dict[int, Array]:
+    """By transmitter, the SPOT where the survey heard it loudest, if that contradicts the list."""
+    on_map = sources.copy()
+    on_map["floor"][survey.floors["mapped"][sources["floor"]] == 0] = NOWHERE
+    if not len(listed := on_map[on_map["floor"] != NOWHERE]):
+        return {}
+    survey = survey.take(np.flatnonzero(survey.mapped))
+    return misplaced(on_map, survey.spots, survey.scans, ground.spacing_m(listed), surveyed=True)
+
+
+def _validated(layout: Layout, radio: Radio) -> tuple[float | None, Calibration | None]:
     survey = layout.survey
     folds = make_folds(survey, _QUERIES) if len(survey.keys) <= _MOST_VALIDATED else []
     if not folds or not on_map(survey, folds):
         return None, None
-    maps = [modelled_map(model_of(layout._replace(survey=fold.training), radio, assumed)) for fold in folds]
+    maps = [modelled_map(model_of(layout._replace(survey=fold.training), radio, ASSUMED)) for fold in folds]
     estimates = held_out(folds, maps, Settings())
     calibration = calibrate(survey, folds, estimates)
     return (calibration.mean_error_m, calibration) if calibration.mean_error_m else (None, None)
 
 
 def _modelled(model: Model, validated: Calibration | None) -> Mapped:
-    smoothed, error_m = modelled_map(model), _ERROR_SPACINGS * model.spacing_m
+    smoothed, error_m = modelled_map(model), ERROR_SPACINGS * model.spacing_m
     survey = _with_imagined(model.layout.survey, smoothed, model.listed)
     if validated:
         calibration = validated._replace(usual_novelty=max(validated.usual_novelty, _USUAL_NOVELTY))
@@ -92,7 +106,7 @@ def _modelled(model: Model, validated: Calibration | None) -> Mapped:
 def _doubt_m(model: Model, smoothed: SmoothedMap) -> Array:
     """What the radius must allow for at each node, beyond what was validated: up to that of a site with no survey."""
     away = np.clip(ground.nearest_m(smoothed.spots, model.layout.survey.spots) / model.spacing_m - 0.5, 0, 1)
-    return (away * 3 * _ERROR_SPACINGS * model.spacing_m).astype(np.float32)
+    return (away * 3 * ERROR_SPACINGS * model.spacing_m).astype(np.float32)
 
 
 def _with_imagined(survey: Survey, smoothed: SmoothedMap, spots: Array) -> Survey:

@@ -11,7 +11,7 @@ from radiofix.model.frames import unproject
 from radiofix.model.ids import KIND_SHIFT, KINDS, Radio
 from radiofix.model.options import Options
 from radiofix.model.scans import Frame, Scans
-from radiofix.model.structs import Neighbour
+from radiofix.model.structs import Neighbour, Position
 from radiofix.positioning.queries import NO_TILE, route, select
 from radiofix.positioning.quorum import short_of_routers
 from radiofix.radiomap.corrections import NO_CORRECTIONS, Corrections, rerouted, routers_in, view_of
@@ -52,7 +52,9 @@ class RadioModule:
         tile = self._layer.tiles[number]()
         answers = self._locate_in(tile, np.arange(1), fixes, options, _EXPLAINED_NEIGHBOURS)
         return tuple(
-            _neighbour(tile, answers.spots[at], weight) for at, weight in answers.nearest[0].tolist() if weight
+            Neighbour(position_at(tile, answers.spots[at]), round(weight, 4))
+            for at, weight in answers.nearest[0].tolist()
+            if weight
         )
 
     def _answer(self, fixes: Fixes, options: Options) -> Array:
@@ -129,14 +131,14 @@ def _widen(estimates: Array, doubt_m: Array) -> None:
             estimate["novelty"] *= radius_m / estimate["radius_m"]
 
 
-def _neighbour(tile: Tile, spot: Array, weight: float) -> Neighbour:
+def position_at(tile: Tile, spot: Array) -> Position:
     survey = tile.survey
     floor = survey.floors[spot["floor"]]
     coordinates = (np.nan,) * 4
     if floor["mapped"]:
         coordinates = _coordinates(survey.basis, tile.frame == Frame.WGS84, float(spot["x_m"]), float(spot["y_m"]))
     labels = (tile.texts.get(int(key)) for key in (floor["floor"], floor["building"], survey.places[spot["place"]]))
-    return Neighbour(position_of(*coordinates, *labels), round(weight, 4))
+    return position_of(*coordinates, *labels)
 
 
 @kernel

@@ -5,10 +5,11 @@
 """
 
 from radiofix.evaluation.simulator.paths import drive, grid, joined, scattered, standing, streets, walks
-from radiofix.evaluation.simulator.receiver import listen
+from radiofix.evaluation.simulator.receiver import installed, listen
 from radiofix.evaluation.simulator.world import Area, Building, World, office, town, transmitters
 
 __all__ = [
     "Area", "Building", "World",
-    "drive", "grid", "joined", "listen", "office", "scattered", "standing", "streets", "town", "transmitters", "walks",
+    "drive", "grid", "installed", "joined", "listen", "office", "scattered", "standing", "streets", "town",
+    "transmitters", "walks",
 ]  # fmt: skip

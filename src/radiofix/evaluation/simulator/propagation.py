@@ -25,11 +25,14 @@ PHYSICS = {
     Radio.WIFI: Physics(2.8, 4.0, 6.0, 3.0, -94.0, 200.0, 500),
     Radio.BLE: Physics(2.2, 4.0, 4.0, 5.0, -98.0, 80.0, 500),
     Radio.CELL: Physics(3.5, 6.0, 60.0, 2.5, -110.0, 4000.0, 7),
+    Radio.UWB: Physics(2.0, 2.0, 4.0, 1.0, -103.0, 60.0, 8),
 }
 _STOREY_M = 3.5
 _FLOOR_DB = 13.0
-_MOUNTING_M = 1.5  # above the device
+MOUNTING_M = 1.5  # above the device
 OUTDOORS = -1
+# Of a UWB range: its noise, an anchor's bias, the delay in a wall, and the mean detour of a blocked path.
+_NOISE_M, _BIAS_M, _WALL_M, _DETOUR_M = 0.1, 0.15, 0.05, 3.0
 
 
 class Whereabouts(NamedTuple):
@@ -54,7 +57,7 @@ def mean_levels_dbm(world: World, physics: Physics, sources: Array, spots: Array
     together = one.building == other.building
     storeys = np.abs(sources["floor"] - spots["floor"])
     flat_m = np.hypot(sources["x_m"] - spots["x_m"], sources["y_m"] - spots["y_m"])
-    distance_m = np.hypot(flat_m, _MOUNTING_M + _STOREY_M * storeys)
+    distance_m = np.hypot(flat_m, MOUNTING_M + _STOREY_M * storeys)
     # The last entry stands for the outdoors.
     wall_db = np.array([each.wall_db for each in world.buildings] + [0.0])
     shell_db = np.array([each.shell_db for each in world.buildings] + [0.0])
@@ -74,6 +77,18 @@ def mean_levels_dbm(world: World, physics: Physics, sources: Array, spots: Array
     )
     levels: Array = sources["dbm"] - 10 * physics.exponent * np.log10(distance_m) - blocked_db
     return levels + physics.shadowing_db * shadow
+
+
+def ranges_m(world: World, sources: Array, spots: Array, blocked: float, rng: np.random.Generator) -> Array:
+    """What UWB reports for each pair, where this share of the direct paths is blocked."""
+    one, other = whereabouts(world, sources), whereabouts(world, spots)
+    flat_m = np.hypot(sources["x_m"] - spots["x_m"], sources["y_m"] - spots["y_m"])
+    distance_m = np.hypot(flat_m, MOUNTING_M + _STOREY_M * (sources["floor"] - spots["floor"]))
+    walls = np.abs(one.column - other.column) + np.abs(one.row - other.row)
+    bias_m = _BIAS_M * np.sqrt(12) * (_mixed(sources["pattern"]) / 2.0**64 - 0.5)
+    detour_m = rng.exponential(_DETOUR_M, len(spots)) * (rng.random(len(spots)) < blocked)
+    found_m: Array = distance_m + bias_m + _WALL_M * walls + detour_m + rng.normal(0, _NOISE_M, len(spots))
+    return found_m.round(2)
 
 
 def _smooth_noise(seeds: Array, x: Array, y: Array) -> Array:

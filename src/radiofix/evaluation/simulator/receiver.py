@@ -5,11 +5,20 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.spatial import KDTree
 
-from radiofix.evaluation.simulator.propagation import OUTDOORS, PHYSICS, mean_levels_dbm, whereabouts
+from radiofix.evaluation.simulator.propagation import (
+    MOUNTING_M,
+    OUTDOORS,
+    PHYSICS,
+    mean_levels_dbm,
+    ranges_m,
+    whereabouts,
+)
 from radiofix.evaluation.simulator.world import World
 from radiofix.model.frames import Plane
 from radiofix.model.ids import IDENTIFY, Radio, text_key
-from radiofix.model.scans import Frame, Scans, blank_rows, plain_readings
+from radiofix.model.listed import DEVICE_Z_M, Listed
+from radiofix.model.scans import Frame, Scans, blank_rows, implied_dbm, plain_readings
+from radiofix.model.structs import Position
 from radiofix.util.arrays import Array, group_by, offsets_of, rank_in_group
 
 SIMULATED = '{"simulated":true}'  # every scan's `extra`
@@ -29,6 +38,7 @@ def listen(
     devices: int = 1,
     device_offset_db: float = 0.0,
     dropped: float = 0.05,
+    blocked: float = 0.1,
     gnss: bool = True,
     places: bool = False,
     coordinates: bool = True,
@@ -36,7 +46,8 @@ def listen(
     """A scan at every step, with its true position.
 
     Traces take turns among `devices`, whose levels differ by offsets with this standard deviation. A share of
-    readings is `dropped` at random. `places` names the rooms, and without `coordinates` they are all there is.
+    readings is `dropped` at random, and a share of UWB paths is `blocked`. `places` names the rooms, and without
+    `coordinates` they are all there is.
     """
     rng = np.random.default_rng(seed)
     texts: dict[int, str] = {}
@@ -52,12 +63,28 @@ def listen(
     for radio in Radio:
         if (world.transmitters["radio"] == radio.bit).any():
             rows["scanned"] |= radio.bit
-            parts += _hear(world, radio, path, offsets_db, dropped, rng, texts)
+            parts += _hear(world, radio, path, offsets_db, dropped, blocked, rng, texts)
     if gnss and plane:
         _fix(world, plane, path, rng, rows)
     owners, readings = (np.concatenate(column) for column in zip(*parts, strict=True))
     order = np.lexsort((readings["key"], owners))
     return Scans(rows, offsets_of(np.bincount(owners, minlength=len(path))), readings[order], texts)
+
+
+def installed(world: World) -> list[Listed]:
+    """The list of a world's indoor transmitters, in local metres, as their installer would hand it over."""
+    labels, buildings = {radio.bit: radio.label for radio in Radio}, whereabouts(world, world.transmitters).building
+    rows = world.transmitters[["radio", "x_m", "y_m", "floor"]].tolist()
+    return [
+        Listed(
+            world.id_of(number),
+            Position(x_m, y_m, floor=str(floor), building=world.buildings[buildings[number]].name),
+            labels[bit],  # type: ignore[arg-type]
+            DEVICE_Z_M + MOUNTING_M,
+        )
+        for number, (bit, x_m, y_m, floor) in enumerate(rows)
+        if buildings[number] != OUTDOORS
+    ]
 
 
 def _rows(world: World, path: Array, prefix: str, devices: int, places: bool, texts: dict[int, str]) -> Array:
@@ -83,8 +110,8 @@ def _rows(world: World, path: Array, prefix: str, devices: int, places: bool, te
 
 
 def _hear(
-    world: World, radio: Radio, path: Array, offsets_db: Array, dropped: float, rng: np.random.Generator,
-    texts: dict[int, str],
+    world: World, radio: Radio, path: Array, offsets_db: Array, dropped: float, blocked: float,
+    rng: np.random.Generator, texts: dict[int, str],
 ) -> Iterator[tuple[Array, Array]]:  # fmt: skip
     """The readings of one radio, in parts, each after the steps that they belong to."""
     physics = PHYSICS[radio]
@@ -104,7 +131,11 @@ def _hear(
         heard = np.flatnonzero((levels >= physics.sensitivity_dbm) & (rng.random(len(levels)) >= dropped))
         heard = heard[np.argsort(-levels[heard], kind="stable")]
         heard = heard[rank_in_group(step[heard]) < physics.most_reported]
-        yield start + step[heard], plain_readings(keys[source[heard]], levels[heard])
+        readings = plain_readings(keys[source[heard]], levels[heard])
+        if radio is Radio.UWB:  # it reports ranges alone
+            readings["range_m"] = ranges_m(world, sources[source[heard]], steps[step[heard]], blocked, rng)
+            readings["rssi_dbm"] = implied_dbm(readings["range_m"])
+        yield start + step[heard], readings
 
 
 def _fix(world: World, plane: Plane, path: Array, rng: np.random.Generator, rows: Array) -> None:

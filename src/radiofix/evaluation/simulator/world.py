@@ -13,7 +13,7 @@ from radiofix.util.arrays import Array
 TRANSMITTER = np.dtype(
     [("radio", "u1"), ("x_m", "f8"), ("y_m", "f8"), ("floor", "i4"), ("dbm", "f8"), ("pattern", "u8")]
 )
-_DBM_AT_1_M = {Radio.WIFI: -35.0, Radio.BLE: -58.0, Radio.CELL: 12.0}
+_DBM_AT_1_M = {Radio.WIFI: -35.0, Radio.BLE: -58.0, Radio.CELL: 12.0, Radio.UWB: -60.0}
 
 
 @dataclass(frozen=True)
@@ -90,10 +90,11 @@ def office(
     access_points: int = 8,
     beacons: int = 0,
     cells: int = 0,
+    anchors: int = 0,
     room_m: float = 6.0,
     seed: int = 0,
 ) -> World:
-    """One building with so many access points and beacons on each floor, and cell towers a few hundred metres off."""
+    """One building with so many access points, beacons and UWB anchors on each floor, and cell towers some way off."""
     rng = np.random.default_rng(seed)
     building = Building(0, 0, width_m, depth_m, floors=floors, room_m=room_m)
     parts = [
@@ -104,6 +105,7 @@ def office(
     bearings = rng.uniform(0, 2 * np.pi, cells)
     towers_m = np.column_stack([np.cos(bearings), np.sin(bearings)]) * rng.uniform(200, 700, (cells, 1))
     parts.append(transmitters(Radio.CELL, towers_m, rng))
+    parts += [transmitters(Radio.UWB, _spread(building, anchors, rng), rng, floor) for floor in range(floors)]
     return World(building, np.concatenate(parts), (building,), name=seed)
 
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 
 class Assumptions(NamedTuple):
-    """`benchmarks/no_survey.py --left-out` shows how they were chosen. A spacing is `ground.spacing_m`."""
+    """`benchmarks/no_survey.py --only left-out` shows how they were chosen. A spacing is `ground.spacing_m`."""
 
     slope_db: float = 26.0  # for a tenfold distance
     floor_db: float = 20.0

@@ -1,0 +1,106 @@
+"""Weighs the recent scans of a tile whose map was drawn from transmitters' positions.
+
+Such a map is off by many decibels over whole rooms, which the usual round would take for changes. So this one asks
+less of traffic: each transmitter's power, as its mean residual on its own floor, and whether it is loudest far from
+where it is listed. Both are worked out afresh against the uncorrected map, so that no error feeds on itself.
+"""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from radiofix.estimators.auto.search import Settings, search
+from radiofix.model.scans import Scans
+from radiofix.monitor import transitions
+from radiofix.monitor.status import Kind, State, Status
+from radiofix.monitor.window import SCANS_A_VISIT, Window
+from radiofix.radiomap.observations import Observations, single_readings
+from radiofix.radiomap.patterns import patterns_of
+from radiofix.radiomap.prior import ground
+from radiofix.radiomap.prior.misplaced import misplaced
+from radiofix.radiomap.prior.sources import NOWHERE
+from radiofix.radiomap.squares import squares_at
+from radiofix.radiomap.tile import Tile
+from radiofix.util.arrays import Array, group_by, owners_of, rank_in_group
+
+_IMAGINED_VISITS = 5.0  # with no residual, so that a device that stands still teaches little
+_LEAST_USERS = 3  # on a shared site
+_STEP_DB = 0.5  # a smaller change of power is not worth storing
+_AT_ONCE = 256
+
+
+def on_surveyed_ground(tile: Tile, scans: Scans) -> Array:
+    """Which scans were taken where the tile's map comes from its survey."""
+    if not len(tile.doubt_m):
+        return np.ones(len(scans), bool)
+    estimates = search(tile.smoothed, tile.survey, _heard(tile, scans), Settings()).estimates
+    surveyed: Array = tile.doubt_m[estimates["node"]] == 0
+    return surveyed
+
+
+def weigh_modelled(
+    tile: Tile, window: Window, statuses: Mapping[int, Status], time_us: int, *, shared: bool
+) -> tuple[Array, list[tuple[Status, list[Kind]]]]:
+    """The `ranks` and `told` of an `Outcome`."""
+    known = [statuses.get(key) or Status(key) for key in tile.survey.keys.tolist()]
+    heard = _heard(tile, window.scans)
+    heard = heard.keeping(np.array([each.state is State.TRUSTED for each in known])[heard.entries["transmitter"]])
+    estimates = search(tile.smoothed, tile.survey, heard, Settings()).estimates
+    spots, located = ground.as_spots(estimates), estimates["transmitters"] > 0
+    visits = group_by(window.users, squares_at(tile, spots)["name"])[1]
+    ranks = np.where(located, rank_in_group(visits[::-1])[::-1], SCANS_A_VISIT)
+    rows = np.flatnonzero((ranks < SCANS_A_VISIT) & (tile.survey.floors["mapped"][spots["floor"]] != 0))
+    users = np.unique(window.users[rows], return_inverse=True)[1]
+    if not len(rows) or (shared and users.max() + 1 < _LEAST_USERS):
+        return ranks, []
+    weights = 1 / np.bincount(visits[rows])[visits[rows]]
+    if shared:  # no user counts for more than the typical one
+        totals = np.bincount(users, weights)
+        weights *= np.minimum(np.median(totals) / totals, 1)[users]
+
+    listed = tile.sources[tile.sources["floor"] != NOWHERE]
+    spacing_m = ground.spacing_m(listed)
+    moved = misplaced(tile.sources, spots[rows], heard.take(rows), spacing_m, surveyed=False)
+    for user in range(users.max() + 1) if shared and moved else ():
+        others = rows[users != user]
+        still = misplaced(tile.sources, spots[others], heard.take(others), spacing_m, surveyed=False)
+        moved = {number: spot for number, spot in moved.items() if number in still}
+
+    told: list[tuple[Status, list[Kind]]] = []
+    offsets_db = _offsets_db(tile, heard.take(rows), estimates[rows], weights)
+    for number, status in enumerate(known):
+        if status.settled or status.state is not State.TRUSTED:
+            continue
+        if number in moved:
+            was, now = squares_at(tile, ground.as_spots(tile.sources[[number]])), squares_at(tile, moved[number][None])
+            told.append((status, transitions.moved(status, was, now, time_us)))
+        elif abs(offsets_db[number] - status.offset_db) >= _STEP_DB:  # false for NaN
+            status.offset_db = round(float(offsets_db[number]), 1)
+            told.append((status, []))
+    return ranks, told
+
+
+def _heard(tile: Tile, scans: Scans) -> Observations:
+    scans = scans.keeping(np.isin(scans.readings["key"], tile.survey.keys))
+    numbers = tile.survey.keys.searchsorted(scans.readings["key"])
+    return single_readings(scans.offsets, numbers, scans.readings["rssi_dbm"], scans.rows["partial"])
+
+
+def _offsets_db(tile: Tile, heard: Observations, estimates: Array, weights: Array) -> Array:
+    """Against the typical transmitter, since what all share is the device's. NaN where traffic says nothing."""
+    smoothed, count = tile.smoothed, len(tile.sources)
+    real = np.flatnonzero(smoothed.prior)
+    nodes = real[ground.nearest(estimates, smoothed.spots[real])]
+    scan, number = owners_of(heard.offsets), heard.entries["transmitter"]
+    residuals_db = heard.entries["rssi_dbm"] - estimates["offset_db"][scan]
+    pulls = weights[scan] * (tile.sources["floor"][number] == estimates["floor"][scan])
+    for first in range(0, count, _AT_ONCE):
+        rate, level_dbm = patterns_of(smoothed, np.arange(first, min(first + _AT_ONCE, count)), nodes)
+        own = np.flatnonzero(number // _AT_ONCE == first // _AT_ONCE)
+        residuals_db[own] -= level_dbm[number[own] - first, scan[own]]
+        pulls[own] *= rate[number[own] - first, scan[own]] > 0
+    totals = np.bincount(number, pulls, count)
+    means_db = np.bincount(number, pulls * residuals_db, count) / np.where(totals > 0, totals, np.nan)
+    typical_db = np.nanmedian(means_db) if totals.any() else 0.0
+    offsets_db: Array = (means_db - typical_db) * totals / (totals + _IMAGINED_VISITS)
+    return offsets_db
