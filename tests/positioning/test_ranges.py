@@ -40,8 +40,8 @@ def test_a_survey_learns_each_bias_with_or_without_the_list():
         return replace(scans, readings=readings)
 
     survey, test = biased(grid(BUILDING, spacing_m=4, repeats=3), 2), biased(scattered(BUILDING, 100, seed=3), 4)
-    assert RadioMap.fit(transmitters=LIST).evaluate(test).p50_m > 0.5
+    assert RadioMap.fit(transmitters=LIST).evaluate(test).cep_m > 0.5
     for listed in (None, LIST):
         metrics = RadioMap.fit(survey, transmitters=listed).evaluate(test)
-        assert metrics.p50_m < 0.25
+        assert metrics.cep_m < 0.25
         assert metrics.radius_coverage > 0.9
