@@ -18,13 +18,13 @@ from radiofix.radiomap.patterns import patterns_of
 def plain_likelihood(height, cutoff, mean, chance, noise):
     heard = chance * stats.t.pdf(height, 4, mean, noise)
     silent = 1 - chance * stats.t.sf(cutoff, 4, mean, noise)
-    stray = np.where(height < cutoff, 1 / 2, 1 / 2 / model.RANGE_DB)
+    stray = np.where(height < cutoff, 1 / 2, 1 / 2 / model.SPAN_DB)
     return (1 - model.STRAY) * np.where(height < cutoff, silent, heard) + model.STRAY * stray
 
 
 @pytest.mark.parametrize("mean", [-8.0, 5.0, 30.0])
 def test_the_chances_of_all_readings_and_of_silence_add_up(mean):
-    heights = np.arange(4.05, 4 + model.RANGE_DB, 0.1)
+    heights = np.arange(4.05, 4 + model.SPAN_DB, 0.1)
     found = [model.likelihood(each, 4.0, mean, 0.9, 4.0) for each in (-1000.0, *heights)]
     np.testing.assert_allclose(found, plain_likelihood(np.append(-1000, heights), 4, mean, 0.9, 4), rtol=1e-4)
     assert found[0] + 0.1 * sum(found[1:]) == pytest.approx(1, abs=0.01)

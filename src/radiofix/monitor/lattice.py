@@ -8,6 +8,7 @@ from radiofix.monitor.likelihood import FRINGE_RATE, UNHEARD_DB, softened
 from radiofix.monitor.sources import Sources, sources_of
 from radiofix.radiomap.derived import derived
 from radiofix.radiomap.patterns import patterns_of
+from radiofix.radiomap.prior.sources import flat_m
 from radiofix.radiomap.squares import error_of, squares_at
 from radiofix.radiomap.tile import Tile
 from radiofix.util.arrays import Array, frozen, group_by, offsets_of
@@ -26,6 +27,9 @@ class SparsePatterns(NamedTuple):
     chances: Array
     node_count: int
     noise_db: float  # σ
+    range_rows: Array  # [pattern] its row of the next two, or -1 if it expects no ranges
+    ranges_m: Array  # [row, node]
+    range_noises_m: Array  # [row] s
 
 
 class Lattice(NamedTuple):
@@ -65,7 +69,13 @@ def _lattice(tile: Tile) -> Lattice:
     means_db, chances = softened(rate, level_dbm - smoothed.quiet_dbm)
     offsets = offsets_of(np.bincount(owners, minlength=count))
     patterns = SparsePatterns(
-        offsets, frozen(at), frozen(means_db), frozen(chances), len(nodes), _WIDENING * smoothed.noise.sigma_db
+        offsets,
+        frozen(at),
+        frozen(means_db),
+        frozen(chances),
+        len(nodes),
+        _WIDENING * smoothed.noise.sigma_db,
+        *_ranges(tile, nodes, error_m),
     )
 
     # The kernel's tail carries a level far beyond where it was heard, but not its rate.
@@ -75,6 +85,17 @@ def _lattice(tile: Tile) -> Lattice:
     homes = sources_of(owners[steady], count, spots[at[steady]], smoothed.quiet_dbm + means_db[steady], error_m)
     names = squares_at(tile, spots)["name"].copy()
     return Lattice(error_m, smoothed.quiet_dbm, spots, np.log(smoothed.prior[nodes]), names, patterns, homes)
+
+
+def _ranges(tile: Tile, nodes: Array, error_m: float) -> tuple[Array, Array, Array]:
+    anchors, spots, rows = tile.ranges.anchors, tile.smoothed.spots[nodes], np.full(len(tile.survey.keys), -1)
+    ranged = np.flatnonzero(anchors["scale_m"])
+    anchors, rows[ranged] = anchors[ranged], np.arange(len(ranged))
+    ranges_m = np.hypot(flat_m(anchors[:, None], spots), anchors["rise_m"][:, None]) + anchors["bias_m"][:, None]
+    if (walled := anchors["row"] >= 0).any():
+        ranges_m[walled] += tile.ranges.residuals_cm[anchors["row"][walled]][:, nodes] / 100
+    noises_m = np.hypot(anchors["scale_m"], error_m / 4)  # a scan lies between the nodes
+    return frozen(rows), frozen(ranges_m.astype(np.float32)), frozen(noises_m.astype(np.float32))
 
 
 @finite_kernel

@@ -3,10 +3,13 @@
 Levels are heights: decibels above the tile's quiet level, less the device's offset. Where a pattern expects the
 height m with the chance p, a scan that reports nothing below the height c finds
 
-    a reading y:   (1 − ε) · p · t₄((y − m) / σ) / σ        +  ε / (2 · range)
+    a reading y:   (1 − ε) · p · t₄((y − m) / σ) / σ        +  ε / (2 · span)
     silence:       (1 − ε) · (1 − p · P(t₄ > (c − m) / σ))  +  ε / 2
 
-t₄ is Student's distribution with four degrees of freedom, and ε the share of stray readings.
+t₄ is Student's distribution with four degrees of freedom, and ε the share of stray readings. A measured range r is one
+more factor, where the pattern expects d. It is relative to g, the spread of all that transmitter's recent ranges:
+
+    (1 − ε) · t₄((r − d) / s) / s / g(r)  +  ε
 """
 
 import math
@@ -19,7 +22,7 @@ from radiofix.util.jit import finite_kernel
 
 NOISE_DB = 4.0  # σ, where the map's own does not apply
 STRAY = 0.03  # ε
-RANGE_DB = 50.0  # over which a stray reading is spread
+SPAN_DB = 50.0  # over which a stray reading is spread
 # Devices differ most in what they hear faintly. So a transmitter that is seldom heard counts as a faint one, and
 # a faint one as heard now and then: no verdict rests on the fringe.
 FRINGE_RATE = 0.3
@@ -42,6 +45,13 @@ def softened(rate: Array, height_db: Array) -> tuple[Array, Array]:
 
 
 @finite_kernel
+def density(miss: float, noise: float) -> float:
+    """t₄(miss / noise) / noise"""
+    v = _F(1) / (_F(1) + miss * miss / (_F(4) * noise * noise))
+    return _F(3 / 8) * v * v * math.sqrt(v) / noise  # type: ignore[no-any-return]
+
+
+@finite_kernel
 def likelihood(height: float, cutoff: float, mean: float, chance: float, noise: float) -> float:
     """A height below the cutoff is silence."""
     if height < cutoff:
@@ -49,10 +59,8 @@ def likelihood(height: float, cutoff: float, mean: float, chance: float, noise: 
         u = z / math.sqrt(_F(4) + z * z)
         louder = _F(0.5) - _F(0.75) * u * (_F(1) - u * u / _F(3))
         return _F(1 - STRAY) * (_F(1) - chance * louder) + _F(STRAY / 2)  # type: ignore[no-any-return]
-    z = (height - mean) / noise
-    v = _F(1) / (_F(1) + z * z / _F(4))
-    density = _F(3 / 8) * v * v * math.sqrt(v) / noise
-    return _F(1 - STRAY) * chance * density + _F(STRAY / 2 / RANGE_DB)  # type: ignore[no-any-return]
+    found: float = _F(1 - STRAY) * chance * density(height - mean, noise) + _F(STRAY / 2 / SPAN_DB)
+    return found
 
 
 @finite_kernel

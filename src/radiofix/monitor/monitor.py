@@ -26,7 +26,7 @@ from radiofix.radiomap.tile import Tile
 from radiofix.schemas.transmitters import Action
 from radiofix.util.arrays import Array
 
-RADIOS = (Radio.WIFI, Radio.BLE)  # cell towers stay where they are
+RADIOS = (Radio.WIFI, Radio.BLE, Radio.UWB)  # cell towers stay where they are
 MOST_NEW, MOST_LEARNT = 5000, 50_000
 HOUR_US = 3_600_000_000
 _NEW_A_ROUND = 500

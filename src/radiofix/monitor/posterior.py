@@ -15,15 +15,17 @@ from radiofix.monitor.likelihood import (
     FRINGE_DB,
     FRINGE_RATE,
     NOISE_DB,
-    RANGE_DB,
+    SPAN_DB,
+    STRAY,
     UNHEARD_DB,
     capped,
+    density,
     likelihood,
     likelihoods,
     softened,
     worth,
 )
-from radiofix.monitor.traffic import FREE, SILENT, Assignment, Placement, Traffic, squared_errors
+from radiofix.monitor.traffic import FREE, SILENT, Assignment, Placement, Ranges, Traffic, squared_errors
 from radiofix.util.arrays import Array, group_by, offsets_of
 from radiofix.util.jit import finite_kernel
 
@@ -57,6 +59,7 @@ class _Scans(NamedTuple):
     best: Array  # [scan]
     routers: Array  # [transmitter]
     slots: Array  # [router, scan] the row of its factors; row 0, which is all ones, where it has no say
+    ranges: Ranges
 
 
 class Posterior:
@@ -78,7 +81,7 @@ class Posterior:
         slots[routers[which], scan] = 1
         scan, router = slots.T.nonzero()
         slots[router, scan] = 1 + np.arange(len(scan))
-        scans = _Scans(self.heights_db, self.cutoffs_db, nodes, first, traffic.routers, slots)
+        scans = _Scans(self.heights_db, self.cutoffs_db, nodes, first, traffic.routers, slots, traffic.ranges)
 
         says = np.bincount(scan, minlength=len(nodes))
         beta = np.sqrt(INDEPENDENT_ROUTERS / np.maximum(says, INDEPENDENT_ROUTERS))
@@ -113,7 +116,7 @@ class Posterior:
             self.by_square(each) @ closeness for each in (self.counted[transmitters], heard, heights_db, heights_db**2)
         )
         # With few squares to go by, anything may be heard.
-        prior, middle_db = np.float32(0.1), np.float32(RANGE_DB / 3)
+        prior, middle_db = np.float32(0.1), np.float32(SPAN_DB / 3)
         mean_db = (first + prior * middle_db) / (hearing + prior)
         variance = (second - 2 * mean_db * first + mean_db**2 * hearing + prior * middle_db**2) / (hearing + prior)
         variance += (2 * NOISE_DB) ** 2 / (hearing + 1)
@@ -183,6 +186,19 @@ def _sums(values: Array, weights: Array, squares: Array, count: int) -> Array:
 
 
 @finite_kernel
+def _with_range(
+    patterns: SparsePatterns, scans: _Scans, transmitter: int, number: int, scan: int, terms: Array
+) -> None:
+    """Multiply the terms [k] by the factor of the scan's range, if it has one and the pattern expects one."""
+    row, expected = scans.ranges.rows[transmitter], patterns.range_rows[number] if number >= 0 else -1
+    if expected >= 0 and scans.ranges.rarities[row, scan]:
+        for k in range(len(terms)):
+            miss_m = scans.ranges.ranges_m[row, scan] - patterns.ranges_m[expected, scans.nodes[scan, k]]
+            fit = density(miss_m, patterns.range_noises_m[expected]) * scans.ranges.rarities[row, scan]
+            terms[k] *= _F(1 - STRAY) * fit + _F(STRAY)
+
+
+@finite_kernel
 def _factors(
     patterns: SparsePatterns, scans: _Scans, transmitters: Array, numbers: Array, shifts_db: Array, rows: int
 ) -> Array:
@@ -198,7 +214,9 @@ def _factors(
                     found = likelihood(
                         height_db, cutoff_db, means_db[node] + shifts_db[at], chances[node], _F(patterns.noise_db)
                     )
-                    factors[slot, k] = max(factors[slot, k] * found, 1e-300)
+                    factors[slot, k] = max(factors[slot, k] * found, 1e-200)
+                if scans.ranges.rows[transmitter] >= 0:
+                    _with_range(patterns, scans, transmitter, numbers[at], scan, factors[slot])
     return factors
 
 
@@ -237,6 +255,8 @@ def _foretell(patterns: SparsePatterns, scans: _Scans, q: Array, undoing: Array,
                         near_db[k], near_chances[k] = means_db[side, node] + shift_db, chances[side, node]
                     for k in range(len(terms)):
                         terms[k] *= likelihood(height_db, cutoff_db, near_db[k], near_chances[k], _F(patterns.noise_db))
+                    if scans.ranges.rows[pair[side]] >= 0:
+                        _with_range(patterns, scans, pair[side], numbers[side], scan, terms)
             foretold = _F(0)
             for k in range(len(terms)):
                 foretold += terms[k]

@@ -157,7 +157,8 @@ class _Pass:
         """Whether later scans bear out what the earlier ones suggest, and on a shared site a second user does."""
         posterior, gains, transmitters = self.posterior, self._gains[move], self._moves.transmitters[move]
         concerned = np.flatnonzero(self._concerned[transmitters].any(axis=0) & (posterior.weights > 0))
-        later = concerned[len(concerned) // 2 :]
+        telling = np.cumsum(np.minimum(np.abs(gains), 1)[concerned] * posterior.weights[concerned])
+        later = concerned[telling > telling.max(initial=0) / 2]
         if gains[later] @ posterior.weights[later] <= 0:
             return False
         if not self.search.shared or seconded(votes_of(posterior, gains, concerned)):

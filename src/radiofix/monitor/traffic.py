@@ -8,7 +8,7 @@ import numpy as np
 from radiofix.monitor.lattice import Lattice, SparsePatterns
 from radiofix.monitor.likelihood import NOISE_DB
 from radiofix.monitor.window import Window
-from radiofix.util.arrays import Array, group_by, owners_of, rank_in_group
+from radiofix.util.arrays import Array, group_by, group_means, owners_of, rank_in_group
 from radiofix.util.jit import finite_kernel
 
 # In place of a surveyed pattern's number: it is heard nowhere; or its readings have a distribution of their own.
@@ -33,6 +33,28 @@ class Assignment(NamedTuple):
         return mask
 
 
+class Ranges(NamedTuple):
+    rows: Array  # [transmitter] its row of the others, or -1 if no scan has its range
+    ranges_m: Array  # [row, scan]
+    rarities: Array  # [row, scan] 1 / g(r), or 0 where there is no range
+
+    @classmethod
+    def of(cls, transmitters: Array, scans: Array, ranges_m: Array, shape: tuple[int, ...], error_m: float) -> "Ranges":
+        """From readings, of which those with no range have NaN."""
+        measured = ~np.isnan(ranges_m)
+        (ranged, rows), scans, ranges_m = (
+            np.unique(transmitters[measured], return_inverse=True),
+            scans[measured],
+            ranges_m[measured],
+        )
+        found = cls(np.full(shape[0], -1), *np.zeros((2, len(ranged), shape[1]), np.float32))
+        misses_m = ranges_m - group_means(rows, ranges_m)[rows]
+        spreads_m = np.hypot(np.sqrt(group_means(rows, misses_m**2)), error_m)[rows]
+        found.rows[ranged], found.ranges_m[rows, scans] = np.arange(len(ranged)), ranges_m
+        found.rarities[rows, scans] = spreads_m * (1 + (misses_m / spreads_m) ** 2 / 4) ** 2.5 * 8 / 3
+        return found
+
+
 @dataclass(frozen=True)
 class Traffic:
     """The transmitters are the tile's, in its order, and then those that only the traffic heard. Oldest scan first."""
@@ -47,6 +69,7 @@ class Traffic:
     devices: Array  # [scan] numbered from 0
     spots: Array | None  # [scan] where it was taken, if that is known
     onsets: Array  # [transmitter] earlier scans than this one heard it as it no longer is
+    ranges: Ranges
 
     @classmethod
     def of(
@@ -58,19 +81,23 @@ class Traffic:
         order = np.argsort(keys)
         heights_db = readings["rssi_dbm"] - np.float32(lattice.quiet_dbm)
         levels_db = np.full((len(keys), len(scans)), SILENT)
-        levels_db[order[keys[order].searchsorted(readings["key"])], owners_of(scans.offsets)] = heights_db
+        numbers, owners = order[keys[order].searchsorted(readings["key"])], owners_of(scans.offsets)
+        levels_db[numbers, owners] = heights_db
+        ranges = Ranges.of(numbers, owners, readings["range_m"], levels_db.shape, lattice.error_m)
         lowest_db = np.minimum.reduceat(heights_db, scans.offsets[:-1])
         routers = np.unique(np.concatenate([routers, np.arange(len(surveyed), len(keys))]), return_inverse=True)[1]
         devices = group_by(users, scans.rows["device"])[1]
         onsets = np.zeros(len(keys), int)
-        return cls(lattice, keys, routers, levels_db, lowest_db, users, window.novelty, devices, spots, onsets)
+        return cls(lattice, keys, routers, levels_db, lowest_db, users, window.novelty, devices, spots, onsets, ranges)
 
     def since(self, onsets: Array) -> Self:
         """Without what each transmitter was before its onset."""
-        levels_db = self.levels_db.copy() if onsets.any() else self.levels_db
+        levels_db, rarities = self.levels_db.copy() if onsets.any() else self.levels_db, self.ranges.rarities.copy()
         for number in np.flatnonzero(onsets).tolist():
             levels_db[number, : onsets[number]] = SILENT
-        return replace(self, levels_db=levels_db, onsets=onsets)
+            if (row := self.ranges.rows[number]) >= 0:
+                rarities[row, : onsets[number]] = 0
+        return replace(self, levels_db=levels_db, onsets=onsets, ranges=self.ranges._replace(rarities=rarities))
 
     def take(self, scans: Array) -> Self:
         return replace(
@@ -80,6 +107,7 @@ class Traffic:
             onsets=scans.searchsorted(self.onsets),
             users=self.users[scans],
             novelty=self.novelty[scans],
+            ranges=Ranges(self.ranges.rows, *(each.take(scans, axis=1) for each in self.ranges[1:])),
             devices=self.devices[scans],
             spots=None if self.spots is None else self.spots[scans],
         )

@@ -73,7 +73,7 @@ def observe_files(
     told = observe(database, name, fresh, progress)
     keys = fresh.readings["key"]
     with amending(database, name) as (connection, monitor):
-        watched = np.unique(keys[keys < Radio.CELL.first_key]).tolist()
+        watched = np.unique(keys[(keys < Radio.CELL.first_key) | (keys >= Radio.CELL.end_key)]).tolist()
         surveyed = np.isin(keys, list(surveys.texts_of(connection, sites.get(connection, name).id, watched)))
         earlier = [each for each in monitor.health.observed if each not in whole]
         monitor.health.observed = (*earlier, *whole)[-_FILES_REMEMBERED:]
