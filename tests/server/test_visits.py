@@ -11,7 +11,7 @@ from radiofix.positioning.visits import SILENCE_S
 from radiofix.service import Database
 from radiofix.service.rules import check_rules
 from radiofix.service.visits import end_silent_visits
-from radiofix.store import clock, devices
+from radiofix.store import clock, devices, sites, visits
 
 API, RULES = f"/api/v1/sites/{SITE}", "/api/v1/rules"
 ZONES = f"{API}/zone-imports"
@@ -187,3 +187,15 @@ def test_a_rule_reaches_only_its_owner_and_their_webhooks(tmp_path, scans, recei
         assert server.client(key=server.key("ursula", device="bed", scopes=["assets"])).get(RULES).status_code == 403
         assert (umar.get(RULES).json()["items"], umar.delete(f"{RULES}/{rule['id']}").status_code) == ([], 404)
         assert ursula.delete(f"{RULES}/{rule['id']}").status_code == 204 and ursula.get(RULES).json()["items"] == []
+
+
+def test_a_site_that_is_being_changed_holds_up_no_visit_and_a_deleted_one_has_none(server, scans):
+    gateway, stream = server.client(key=enrol(server)), server.stream(server.key("ursula"))
+    with Database(server.location) as database:
+        with database.write() if "://" in server.location else database.read() as connection:
+            sites.get(connection, SITE, lock=True)  # as an import does; SQLite has one lock for everything
+            report(gateway, "bed", scans[0])
+            assert next_of(stream, 1, "enter")[0]["place"] == "lab"
+        server.client("ines").delete(API).raise_for_status()
+        with database.read() as connection:
+            assert visits.open_visits(connection) == []

@@ -17,7 +17,7 @@ from radiofix.schemas.accounts import Page
 from radiofix.schemas.messages import Event
 from radiofix.schemas.rules import NewRule, Rule
 from radiofix.service import Database
-from radiofix.service.access.callers import EVENTS, Caller, changing_access
+from radiofix.service.access.callers import EVENTS, Caller
 from radiofix.service.events import RULE, Published, publish
 from radiofix.service.fieldwork.places import require_place
 from radiofix.service.operations.logs import audit
@@ -38,7 +38,7 @@ def add_rule(database: Database, caller: Caller, wanted: NewRule) -> Rule:
     caller.require_lasting("add a rule")
     if caller.site_ids is not None and not wanted.site:
         raise ForbiddenError("a key that is limited to sites must name one - at `site`")
-    with changing_access(database) as connection:
+    with database.write() as connection:
         site = usable_site(connection, caller, wanted.site) if wanted.site else None
         if site and wanted.place:
             require_place(connection, site, wanted.place)
@@ -65,7 +65,8 @@ def list_rules(database: Database, caller: Caller) -> Page[Rule]:
 
 
 def remove_rule(database: Database, caller: Caller, rule_id: int) -> None:
-    with changing_access(database) as connection:
+    with database.write() as connection:
+        versions.advance(connection, EVENTS)  # it is not being checked meanwhile
         if rule_id not in [row.id for row in _own(connection, caller)]:
             raise NotFoundError(f"you have no rule {rule_id}")
         visits.remove_rule(connection, rule_id)

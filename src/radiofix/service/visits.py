@@ -68,11 +68,12 @@ def follow_visits(
     after, site_ids, news = before.copy(), {site.name: site.id for site in known.values()}, []
     all_votes = _votes(connection, [known.get(each.site_id or 0) for each in heard], [each.fix for each in heard])
     for (device_id, user_id, name, _, time_us, _), votes in zip(heard, all_votes, strict=True):
-        changes = list[Visit]()
-        if time_us >= heard_us.get(device_id, time_us):  # a backlog does not move a device into the past
+        changes, gap_us = list[Visit](), time_us - heard_us.get(device_id, time_us)
+        if gap_us >= 0:  # a backlog does not move a device into the past
             after[device_id], changes = advance(after[device_id], heard_us.get(device_id), time_us, votes)
             heard_us[device_id] = time_us
-        news.append([_change(each, site_ids[each.site], device_id, user_id, name) for each in changes])
+        silent = gap_us > SILENCE_S * 10**6
+        news.append([_change(each, site_ids[each.site], device_id, user_id, name, silent) for each in changes])
     changed = [device_id for device_id in device_ids if after[device_id] != before[device_id]]
     new = [
         {"device_id": device_id, "site_id": site_ids[site], "place": place, **presence._asdict()}
@@ -98,7 +99,7 @@ def end_silent_visits(database: Database, now_us: int) -> None:
         before = _presences(connection, known, device_ids := [row.id for row in silent])
         site_ids = {site.name: site.id for site in known.values()}
         news = [
-            _change(each, site_ids[each.site], row.id, row.user_id, row.name, data={"reason": "silence"})
+            _change(each, site_ids[each.site], row.id, row.user_id, row.name, silent=True)
             for row in silent
             for each in ended(before[row.id], row.time_us or 0)
         ]
@@ -111,7 +112,7 @@ def current_places(connection: Connection, device_ids: Iterable[int]) -> dict[in
     known = {site.id: site for site in sites.all_sites(connection)}
     inside = defaultdict(list)
     for row in sorted(visits.presences_of(connection, device_ids), key=lambda row: row.entered_us or 0):
-        if row.entered_us is not None:
+        if row.entered_us is not None and row.site_id in known:
             inside[row.device_id, row.site_id].append(row.place)
     zones = {site_id: _zones_of(connection, known[site_id]) for site_id in {site_id for _, site_id in inside}}
     return {device_id: zones[site_id].innermost(places) for (device_id, site_id), places in inside.items()}
@@ -143,7 +144,7 @@ def _presences(
 ) -> defaultdict[int, dict[Place, Presence]]:
     found = defaultdict[int, dict[Place, Presence]](dict)
     for device_id, site_id, place, *belief in visits.presences_of(connection, device_ids):
-        if site_id in known:  # or else it has just been deleted
+        if site_id in known:  # or else it has been deleted
             found[device_id][known[site_id].name, place] = Presence(*belief)
     return found
 
@@ -166,14 +167,13 @@ def _zones_of(connection: Connection, site: sites.Site) -> Zones:
         return _zones[key]
 
 
-def _change(
-    visit: Visit, site_id: int, device_id: int, user_id: int | None, name: str, data: dict[str, str] | None = None
-) -> _Change:
+def _change(visit: Visit, site_id: int, device_id: int, user_id: int | None, name: str, silent: bool) -> _Change:
     device, asset = (name, None) if user_id else (None, name)
     entered = moment(visit.entered_us)
     if visit.left_us is None:
         event = Event("enter", entered, device, asset, visit.site, visit.place)
     else:
+        data = {"reason": "silence"} if silent else None
         event = Event(
             "leave", moment(visit.left_us), device, asset, visit.site, visit.place, data=data, entered=entered
         )

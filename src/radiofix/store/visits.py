@@ -10,6 +10,7 @@ from radiofix.store import Row, rows
 from radiofix.store.database import chunks
 from radiofix.store.tables.accounts import users
 from radiofix.store.tables.devices import devices, latest_fixes, readers
+from radiofix.store.tables.surveys import sites
 from radiofix.store.tables.visits import alerts, presences, rules
 
 _OPEN = presences.c.entered_us.is_not(None)
@@ -28,7 +29,7 @@ def replace_presences(connection: Connection, device_ids: Iterable[int], new: Se
 
 def open_visits(connection: Connection, **match: Any) -> Sequence[Row]:
     """Of people's devices too. Each has `device_id`, `site_id`, `place` and `entered_us`, which `match` may name."""
-    return rows.find(connection, presences, _OPEN, **match)
+    return rows.find(connection, presences, _OPEN, presences.c.site_id.in_(sa.select(sites.c.id)), **match)
 
 
 def silent_devices(connection: Connection, since_us: int) -> Sequence[Row]:

@@ -2,12 +2,14 @@
 
 import json
 
+import pytest
 from playwright.sync_api import expect
 from support.servers import PASSWORD, SITE, eventually
 
 TAG = "00:00:5e:00:53:a7"
 
 
+@pytest.mark.parametrize("screen", ["phone"])
 def test_a_zone_a_taught_room_and_a_rule(visitor, sqlite_server, scans):
     asset = {"name": "cart", "tag": TAG, "readers": [{"user": "adam"}]}
     (adam := sqlite_server.client("adam")).post("/api/v1/assets", json={"assets": [asset]}).raise_for_status()

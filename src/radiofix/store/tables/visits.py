@@ -8,8 +8,7 @@ from radiofix.store.tables.columns import numbered, optional, primary, reference
 presences = table(
     "presences",
     reference("device_id", "devices", primary_key=True),
-    reference("site_id", "sites", primary_key=True, index=True),
-    *primary(place=Text),
+    *primary(site_id=BigInteger, place=Text),  # a foreign key would have fixes wait for whoever has locked the site
     *optional(entered_us=BigInteger),
     *required(doubt=Double, doubted_us=BigInteger, needed=Double),
     transient=True,

@@ -13,7 +13,7 @@ def upgrade() -> None:
     op.create_table(
         "presences",
         sa.Column("device_id", _ID, sa.ForeignKey("devices.id", ondelete="CASCADE"), primary_key=True),
-        sa.Column("site_id", _ID, sa.ForeignKey("sites.id", ondelete="CASCADE"), primary_key=True, index=True),
+        sa.Column("site_id", sa.BigInteger, primary_key=True),
         sa.Column("place", sa.Text, primary_key=True),
         sa.Column("entered_us", sa.BigInteger),
         sa.Column("doubt", sa.Double, nullable=False),
