@@ -26,6 +26,7 @@ class Intake:
     name: str  # of the file at hand, which may lie within a zip
     allowance: Allowance = field(default_factory=Allowance)
     uploaded: bool = False
+    testing: bool = False  # of a file that holds both a survey and a test, the test is wanted
     layout: str = ""
     storage: dict[str, str] = field(default_factory=dict)  # such as the encoding and separator
     columns: dict[str, str] = field(default_factory=dict)  # role -> name

@@ -29,6 +29,7 @@ from radiofix.formats.intake import Intake, Purpose
 from radiofix.formats.jsonl import JsonScans
 from radiofix.formats.options import ReadOptions
 from radiofix.formats.preview import Preview, preview_of
+from radiofix.formats.signatures import refuse_unreadable
 from radiofix.formats.table.columns import KNOWN, listed, plain
 from radiofix.formats.vendors.companions import companions_of, without_companions
 from radiofix.model.decoder import tidy_label
@@ -47,11 +48,7 @@ _LOG_START = re.compile(
 )
 _TOWER_HEADER = re.compile(rb"(?i)radio\W+mcc\W+net\W+area\W+cell\W+unit")
 _TOWER_ROW = re.compile(rb"(GSM|UMTS|LTE|NR|CDMA)(,[-\d.]*){13}\r?\n")
-_UNREADABLE = {
-    b"SQLite format 3": "a SQLite database; export it as CSV or JSON Lines",
-    b"\xd0\xcf\x11\xe0": "an old or password-protected workbook; save it as xlsx or CSV",
-    b"<": "XML or a web page, not a table or JSON Lines",
-}
+_MATLAB_MAGIC = b"MATLAB 5.0"
 
 
 class _Folder(NamedTuple):
@@ -118,7 +115,6 @@ class Reader:
 
     def _unpacked(self, stream: io.BufferedReader, folder: _Folder, live: bool, depth: int) -> Iterator[Scans]:
         intake, head = self.intake, stream.peek(HEAD_BYTES)
-        start = _start_of(head)
         if depth > _MAX_DEPTH:
             raise InputError(f"packed more than {_MAX_DEPTH} levels deep")
         if head.startswith(GZIP_MAGIC):
@@ -129,9 +125,18 @@ class Reader:
             from radiofix.formats.table import binary_sheets, layouts
 
             yield layouts.read_sheet(binary_sheets.parquet_sheet(read_all(stream), intake), intake)
-        elif what := next((what for magic, what in _UNREADABLE.items() if start.startswith(magic)), None):
-            raise InputError(f"this is {what}")
-        elif (
+        elif head.startswith(_MATLAB_MAGIC):
+            from radiofix.formats.table import binary_sheets, layouts
+
+            yield layouts.read_sheet(binary_sheets.matlab_sheet(read_all(stream), intake), intake)
+        else:
+            refuse_unreadable(head, "a table, a log or JSON Lines", encoded=bool(intake.options.encoding))
+            yield from self._text(stream, folder, live)
+
+    def _text(self, stream: io.BufferedReader, folder: _Folder, live: bool) -> Iterator[Scans]:
+        intake, head = self.intake, stream.peek(HEAD_BYTES)
+        start = _start_of(head)
+        if (
             not start
             or start[:1] in (b"{" if _TABLE_NAME.search(folder.name) else b"{[")
             or _JSON_NAME.search(folder.name)

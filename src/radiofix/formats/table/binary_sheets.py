@@ -1,5 +1,6 @@
-"""Sheets from Parquet files and workbooks."""
+"""Sheets from Parquet files, MATLAB files and workbooks."""
 
+import io
 import re
 import subprocess
 import sys
@@ -31,6 +32,7 @@ _BYTES_A_VALUE = 32  # in the workbook's parser
 _R, _EQUALS, _SPACE, _A, _Z, _ZERO, _NINE = b"r= az09"
 _LOWER_CASE = 32
 _FAR = 2**24
+_MATLAB_LABELS = ("x_m", "y_m", "z_m", "floor", "building")
 
 
 @contextmanager
@@ -68,15 +70,54 @@ def parquet_sheet(data: bytes, intake: Intake) -> Sheet:
             raise InputError(f"more than {MAX_COLUMNS:,} columns")
         frame = table.collect()
         intake.allowance.require(frame.estimated_size())
-        frame.columns = list(map(str, range(len(header))))
+    return _frame_sheet(header, frame, "Parquet file")
+
+
+def matlab_sheet(data: bytes, intake: Intake) -> Sheet:
+    """One half of the struct in which the UJI and Tampere collections ship."""
+    from scipy.io import loadmat, whosmat
+
+    half = intake.options.part or ("test" if intake.testing or intake.purpose == "queries" else "training")
+    if half not in ("training", "test"):
+        raise InputError(f"a MATLAB file has the parts training and test, not {half!r:.40}")
+    _try_apart("MATLAB file", data, intake)
+    database = loadmat(io.BytesIO(data), variable_names=["database"]).get("database", np.empty(0))
+    fields = database.dtype.names or ()
+    if database.size != 1 or not {f"{half}Macs", f"{half}Labels"} <= set(fields):
+        held = [f"database.{name}" for name in fields] or [name for name, *_ in whosmat(io.BytesIO(data))]
+        raise InputError(
+            f"this is a MATLAB file without database.{half}Macs and database.{half}Labels; "
+            f"it holds {listed(held) or 'nothing'}"
+        )
+    levels, labels = (database[half + name].item() for name in ("Macs", "Labels"))
+    if not all(
+        isinstance(each, np.ndarray) and each.ndim == 2 and each.dtype.kind in "fiu" for each in (levels, labels)
+    ):
+        raise InputError(f"{half}Macs and {half}Labels must be full matrices of numbers")
+    if labels.shape != (len(levels), len(_MATLAB_LABELS)) or levels.shape[1] > MAX_COLUMNS:
+        raise InputError(
+            f"{half}Labels must give x, y, z, floor and building for each row of {half}Macs, which may have "
+            f"{MAX_COLUMNS:,} columns; their shapes are {labels.shape} and {levels.shape}"
+        )
+    intake.allowance.require_table(*levels.shape)
+    intake.storage |= {"format": "MATLAB", "part": half}
+    if not (intake.options.part or half == "test"):
+        intake.remark("its training scans were read; for its test scans, add `part=test`")
+    header = [*_MATLAB_LABELS, *(f"ap{number + 1}" for number in range(levels.shape[1]))]
+    columns = [*labels.T.astype(np.float64, order="C"), *levels.T.astype(np.float32, order="C")]
+    return _frame_sheet(header, pl.DataFrame(dict(zip(header, columns, strict=True))), "MATLAB file")
+
+
+def _frame_sheet(header: list[str], frame: pl.DataFrame, kind: str) -> Sheet:
+    frame.columns = list(map(str, range(len(header))))
 
     @cache
     def sample(at: int) -> list[str]:
-        with _undamaged("Parquet file"):
+        with _undamaged(kind):
             return _as_text(frame.to_series(at).head(SAMPLE_ROWS)).fill_null("").to_list()
 
     def load(types: Types) -> pl.DataFrame:
-        with _undamaged("Parquet file"):
+        with _undamaged(kind):
             columns = (frame.to_series(at) for at in types)
             return pl.DataFrame(
                 [each if each.dtype.is_numeric() or each.dtype == pl.Datetime else _as_text(each) for each in columns]

@@ -20,7 +20,7 @@ from radiofix.formats.table.csv_text import FENCE
 MAX_COLUMNS = 50_000
 TITLE_LINES = 50
 SAMPLE_ROWS = 300
-_NOT_TEXT = "not a table, a log or JSON Lines; if it is text in an unusual encoding, name that with `encoding=NAME`"
+_NOT_TEXT = "this is a binary file, not a table, a log or JSON Lines"
 # The encodings that Excel saves, of which the first that fits is taken. Left to judge by how the text looks, the
 # library takes Spanish for Czech, and a list of network names for no text at all.
 _ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]

@@ -1,10 +1,11 @@
-"""A program that reads a Parquet file or a workbook from standard input, only to show that it can be read.
+"""A program that reads a Parquet file, a workbook or a MATLAB file from standard input, to show that it can be read.
 
 A wrong length within such a file makes its parser end the process, hang, or take all memory, so it is tried here first.
 The arguments are the kind of file, then the most bytes, rows and values that it may hold.
 """
 
 import faulthandler
+import io
 import os
 import sys
 from contextlib import suppress
@@ -15,7 +16,7 @@ _OWN_BYTES = 2**30  # for the interpreter, the libraries and their threads
 
 def _confine(limit_bytes: int) -> None:
     faulthandler.dump_traceback_later(_SECONDS_A_GIB * max(1, limit_bytes / 2**30), exit=True)
-    os.environ["POLARS_MAX_THREADS"] = "2"
+    os.environ["POLARS_MAX_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "2"
     with suppress(ImportError, ValueError, OSError):  # Windows has no limits, and lower ones may be in force
         import resource
 
@@ -41,10 +42,19 @@ def _workbook(data: bytes) -> None:
             book.load_sheet(name, header_row=None, n_rows=1)
 
 
+def _matlab(data: bytes) -> None:
+    from scipy.io import loadmat, whosmat
+
+    whosmat(io.BytesIO(data))
+    loadmat(io.BytesIO(data), variable_names=["database"])
+
+
 if __name__ == "__main__":
     max_bytes, max_rows, max_values = map(int, sys.argv[2:])
     _confine(max_bytes)
     if sys.argv[1] == "workbook":
         _workbook(sys.stdin.buffer.read())
+    elif sys.argv[1] == "MATLAB file":
+        _matlab(sys.stdin.buffer.read())
     else:
         _parquet(sys.stdin.buffer.read(), max_rows, max_values)
