@@ -21,13 +21,19 @@ def installed_modules() -> tuple[ModuleFactory, ...]:
     for entry in sorted(entry_points(group=GROUP), key=lambda entry: entry.name):
         label = f"{entry.name} ({entry.value})"
         with _blaming(label, "does not load"):
-            factories.append(partial(_make, label, entry.load()))
+            factories.append(partial(_make, entry.name, label, entry.load()))
     return tuple(factories)
 
 
+def modules_by_name(site: SiteMap) -> dict[str, Module]:
+    """Those that serve this site, under their own names and those of their entry points."""
+    modules = [module for factory in installed_modules() if isinstance(module := factory(site), _Installed)]
+    return {name: module for module in modules for name in (module.name, module.entry)}
+
+
 class _Installed:
-    def __init__(self, label: str, module: Module) -> None:
-        self.name, self.rank = module.name, module.rank
+    def __init__(self, entry: str, label: str, module: Module) -> None:
+        self.entry, self.name, self.rank = entry, module.name, module.rank
         self._label, self._module = label, module
 
     def locate(self, scans: Scans, options: Options) -> Fixes | None:
@@ -38,10 +44,10 @@ class _Installed:
             return fixes
 
 
-def _make(label: str, factory: ModuleFactory, site: SiteMap) -> Module | None:
+def _make(entry: str, label: str, factory: ModuleFactory, site: SiteMap) -> Module | None:
     with _blaming(label, "does not start"):
         module = factory(site)
-        return None if module is None else _Installed(label, module)
+        return None if module is None else _Installed(entry, label, module)
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 """Plots of errors: their distribution, and where on a floor they were made."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import matplotlib
@@ -9,34 +9,62 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from radiofix.evaluation.metrics import Outcomes
-from radiofix.evaluation.tables import floors_of
+from radiofix.evaluation.tables import floors_of, percent
 from radiofix.model.frames import Plane
 from radiofix.model.scans import Frame
 from radiofix.util.arrays import Array, group_by, group_means
 
 # Okabe and Ito's colours, which stay distinct for colour-blind readers.
 _COLOURS = ("#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#56b4e9", "#000000", "#999999")
+_DASHES = ("solid", "dashed", "dashdot", "dotted", (0, (6, 1, 1, 1, 1, 1)))  # for print in black and white
 _ALARM = "#d7191c"
 _STYLE: Any = {"text.parse_math": False, "font.size": 9, "axes.spines.top": False, "axes.spines.right": False}
 _WIDTH_INCHES = 10
+COLUMN_INCHES = (3.5, 2.6)  # one of a paper's two columns
+_LEGEND_WITHIN = 6
 # Queries are pooled on a grid this fine, so that dots do not hide each other.
 _DOTS_ACROSS_PAGE = 200
 
 
-def distribution_figure(errors_m: Mapping[str, Array]) -> Figure:
+def distribution_figure(errors_m: Mapping[str, Array], inches: tuple[float, float] = (_WIDTH_INCHES, 3.6)) -> Figure:
     """The CDF: the share of fixes whose error is below each distance."""
     distances_m = np.linspace(0, _limit_m(errors_m.values(), 98), 500)
     with matplotlib.rc_context(_STYLE):
-        figure = Figure((_WIDTH_INCHES, 3.6), layout="constrained")
-        axes = figure.subplots()
+        figure = Figure(inches, layout="constrained")
+        axes, labels = figure.subplots(), []
         for number, (label, errors) in enumerate(errors_m.items()):
             ordered = np.sort(errors[~np.isnan(errors)])
             shares = ordered.searchsorted(distances_m, "right") / len(ordered)
-            axes.plot(distances_m, shares, label=label, color=_COLOURS[number % len(_COLOURS)], linewidth=1.6)
+            colour, dashes = _COLOURS[number % len(_COLOURS)], _DASHES[number % len(_DASHES)]
+            axes.plot(distances_m, shares, color=colour, linestyle=dashes, linewidth=1.4)
+            refused = len(errors) - len(ordered)
+            labels.append(f"{label} ({percent(refused / len(errors))} refused)" if refused else label)
         axes.set(xlabel="Error (m)", ylabel="Share of fixes", xlim=(0, distances_m[-1]), ylim=(0, 1.01))
         axes.yaxis.set_major_formatter(PercentFormatter(1))
         axes.grid(alpha=0.3)
-        axes.legend(loc="lower right")
+        if len(labels) <= _LEGEND_WITHIN:
+            axes.legend(axes.lines, labels, loc="lower right", fontsize=8)
+        else:
+            # Beside the plot, which keeps its size: the saved figure grows to hold it.
+            figure.legend(axes.lines, labels, loc="center left", bbox_to_anchor=(1, 0.55), fontsize=8)
+    return figure
+
+
+def table_figure(rows: Sequence[Sequence[str]]) -> Figure:
+    """The first row is the header. It is ruled as in a journal."""
+    with matplotlib.rc_context(_STYLE):
+        figure = Figure((1, 0.22 * len(rows)))
+        axes = figure.add_axes((0, 0, 1, 1))
+        axes.set_axis_off()
+        table = axes.table([list(row) for row in rows], loc="center", cellLoc="right", edges="open")
+        table.auto_set_font_size(False)
+        table.set_fontsize(9)
+        table.auto_set_column_width(range(len(rows[0])))
+        for (row, column), cell in table.get_celld().items():
+            cell.set_height(1 / len(rows))
+            cell.set_linewidth(0.6)
+            cell.visible_edges = "TB" if row == 0 else "B" if row == len(rows) - 1 else ""
+            cell.set_text_props(horizontalalignment="right" if column else "left")
     return figure
 
 
@@ -86,7 +114,7 @@ def _floor_figure(
 def _draw_errors(axes: Any, outcomes: Outcomes, x_m: Array, y_m: Array, spots: Array, limit_m: float) -> Any:
     located, floors = ~np.isnan(outcomes.errors_m), outcomes.truth["floor"]
     groups = np.unique(spots[located], return_inverse=True)[1]
-    wrong_floor = (floors != 0) & (outcomes.fixes["floor"] != floors)
+    wrong_floor = (floors != 0) & (outcomes.fixes["floor"] != floors) & ("floor" not in outcomes.lacks)
     at_x_m, at_y_m, means_m, wrong = (
         group_means(groups, values[located]) for values in (x_m, y_m, outcomes.errors_m, wrong_floor)
     )

@@ -15,8 +15,10 @@ from radiofix.evaluation.tables import by_floor, by_place, comparison
 from radiofix.model.ids import text_key
 
 
-def html_report(site: str, subtitle: str, results: Mapping[str, Outcomes]) -> str:
-    """All the results are of the same queries."""
+def html_report(
+    site: str, subtitle: str, results: Mapping[str, Outcomes], metrics: list[list[str]] | None = None
+) -> str:
+    """All the results are of the same queries. `metrics` is the table to show in place of the plain one."""
     located = {label: each for label, each in results.items() if not np.isnan(each.errors_m).all()}
     errors_m = {label: each.errors_m for label, each in located.items()}
     loader = jinja2.PackageLoader("radiofix.evaluation")
@@ -25,7 +27,7 @@ def html_report(site: str, subtitle: str, results: Mapping[str, Outcomes]) -> st
         site=site,
         subtitle=subtitle,
         simulated=(next(iter(results.values())).truth["extra"] == text_key(SIMULATED)).any(),
-        metrics=comparison({label: each.metrics() for label, each in results.items()}),
+        metrics=metrics or comparison({label: each.metrics() for label, each in results.items()}),
         floors=by_floor(results),
         places=by_place(results),
         distribution=_embedded(distribution_figure(errors_m)) if located else None,
@@ -35,5 +37,5 @@ def html_report(site: str, subtitle: str, results: Mapping[str, Outcomes]) -> st
 
 def _embedded(figure: Figure) -> str:
     image = io.BytesIO()
-    figure.savefig(image, format="png", dpi=130, metadata={"Software": None})
+    figure.savefig(image, format="png", dpi=130, metadata={"Software": None}, bbox_inches="tight")
     return "data:image/png;base64," + base64.b64encode(image.getvalue()).decode()

@@ -1,4 +1,4 @@
-"""Changes made to test scans. Two transmitters that trade ids have traded places, with true propagation."""
+"""Changes made to test scans and surveys. Two transmitters that trade ids have traded places, with true propagation."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -7,7 +7,8 @@ import numpy as np
 
 from radiofix.errors import InputError
 from radiofix.model.ids import Radio
-from radiofix.model.scans import Frame, Scans
+from radiofix.model.scans import WEAKEST_DBM, Frame, Scans, measured_dbm
+from radiofix.radiomap.groups import position_groups
 from radiofix.util.arrays import Array, owners_of
 
 # Only a transmitter that is often heard, and somewhere strongly, matters enough to move.
@@ -64,3 +65,18 @@ def blinded(scans: Scans) -> Scans:
     rows = scans.rows
     apart = np.hypot(rows["gnss_lat"] - rows["north"], rows["gnss_lon"] - rows["east"])
     return without_gnss(scans, (rows["frame"] == Frame.WGS84) & (apart < _SAME_DEGREES))
+
+
+def shifted(scans: Scans, offset_db: float) -> Scans:
+    """As from a device that reads every level this much higher."""
+    readings, levels_dbm = scans.readings.copy(), measured_dbm(scans.readings)
+    measured = ~np.isnan(levels_dbm)
+    readings["rssi_dbm"][measured] = np.clip(levels_dbm[measured] + offset_db, WEAKEST_DBM, -1)
+    return replace(scans, readings=readings)
+
+
+def thinned(survey: Scans, share: float, seed: int) -> Scans:
+    """The scans of this share of the survey's positions. With one seed, a smaller share is part of a larger one."""
+    positions = position_groups(survey)
+    count = positions.max() + 1
+    return survey[np.random.default_rng(seed).permutation(count)[positions] < max(round(share * count), 1)]

@@ -8,40 +8,42 @@ import numpy as np
 from radiofix.evaluation.metrics import Metrics, Outcomes
 from radiofix.model.floors import floor_order
 
-_NONE = "–"
+NONE = "–"
 
 
 def _metres(value: float | None) -> str:
-    return _NONE if value is None else f"{value:,.2f} m"
+    return NONE if value is None else f"{value:,.2f} m"
 
 
-def _percent(value: float | None) -> str:
+def percent(value: float | None) -> str:
     """Only all reads 100%, and only none 0%."""
-    return _NONE if value is None else f"{min(max(value, 0.001), 0.999) if 0 < value < 1 else value:.1%}"
+    return NONE if value is None else f"{min(max(value, 0.001), 0.999) if 0 < value < 1 else value:.1%}"
 
 
 _ROWS: dict[str, Callable[[Metrics], str]] = {
     "Queries": lambda m: f"{m.scans:,}",
     "Refusals": lambda m: ", ".join(f"{count:,} {reason}" for reason, count in m.reasons.items()) or "0",
     "Mean error": lambda m: _metres(m.mean_m),
-    "MSE": lambda m: _NONE if m.mse_m2 is None else f"{m.mse_m2:,.1f} m²",
-    "RMSE ± σ": lambda m: _NONE if m.rmse_m is None else f"{m.rmse_m:,.2f} ± {_metres(m.sd_m)}",
+    "MSE": lambda m: NONE if m.mse_m2 is None else f"{m.mse_m2:,.1f} m²",
+    "RMSE ± σ": lambda m: NONE if m.rmse_m is None else f"{m.rmse_m:,.2f} ± {_metres(m.sd_m)}",
     "CEP (median)": lambda m: _metres(m.cep_m),
     "R67": lambda m: _metres(m.r67_m),
     "R95": lambda m: _metres(m.r95_m),
-    "Right floor": lambda m: _percent(m.floor_hit),
-    "Right building": lambda m: _percent(m.building_hit),
-    "Right place": lambda m: _percent(m.place_hit),
-    "Within radius": lambda m: _percent(m.radius_coverage),
+    "3-D mean error": lambda m: NONE if m.floor_hit is None else _metres(m.mean_3d_m),
+    "IPIN score": lambda m: _metres(m.ipin_m),
+    "Right floor": lambda m: percent(m.floor_hit),
+    "Right building": lambda m: percent(m.building_hit),
+    "Right place": lambda m: percent(m.place_hit),
+    "Within radius": lambda m: percent(m.radius_coverage),
     "Median radius": lambda m: _metres(m.median_radius_m),
-    "Sources": lambda m: ", ".join(f"{source} {_percent(share)}" for source, share in m.sources.items()) or _NONE,
+    "Sources": lambda m: ", ".join(f"{source} {percent(share)}" for source, share in m.sources.items()) or NONE,
 }
 
 
 def comparison(results: Mapping[str, Metrics]) -> list[list[str]]:
     """A header, then a row for each measure that applies, with a column for each method."""
     rows = [[title, *map(show, results.values())] for title, show in _ROWS.items()]
-    return [["", *results], *(row for row in rows if set(row[1:]) != {_NONE})]
+    return [["", *results], *(row for row in rows if set(row[1:]) != {NONE})]
 
 
 def by_floor(results: Mapping[str, Outcomes]) -> list[list[str]]:
@@ -49,13 +51,13 @@ def by_floor(results: Mapping[str, Outcomes]) -> list[list[str]]:
     first = next(iter(results.values()))
 
     def cell(metrics: Metrics) -> str:
-        figures = _metres(metrics.mean_m), _percent(metrics.floor_hit)
-        return ", ".join(figure for figure in figures if figure != _NONE) or _NONE
+        figures = _metres(metrics.mean_m), percent(metrics.floor_hit)
+        return ", ".join(figure for figure in figures if figure != NONE) or NONE
 
     rows = [["Floor", "Queries", *results]]
     for key, name in floors_of(first):
         here = first.truth["floor"] == key
-        rows.append([name or _NONE, f"{here.sum():,}", *(cell(each[here].metrics()) for each in results.values())])
+        rows.append([name or NONE, f"{here.sum():,}", *(cell(each[here].metrics()) for each in results.values())])
     return rows
 
 
@@ -66,7 +68,7 @@ def by_place(results: Mapping[str, Outcomes]) -> list[list[str]]:
     def cell(outcomes: Outcomes, key: int) -> str:
         answers = outcomes.fixes["place"][outcomes.fixes["reason"] == 0]
         mistaken = Counter(answers[(answers != key) & (answers != 0)].tolist()).most_common(1)
-        share = _percent(outcomes.metrics().place_hit)
+        share = percent(outcomes.metrics().place_hit)
         return f"{share}, else {outcomes.texts[mistaken[0][0]]}" if mistaken else share
 
     masks = {key: first.truth["place"] == key for key in np.unique(first.truth["place"]).tolist() if key}

@@ -14,6 +14,7 @@ Metric = Literal["euclidean", "manhattan", "sorensen"]
 Preset = Literal["liang2017", "modular"]
 Split = Literal["auto", "trace", "position", "device", "date"]
 Decibels = Annotated[float, Meta(ge=0.01, le=100)]
+FLOOR_HEIGHT_M = 4.0  # for the 3-D error, since scans give a floor and no height
 
 PRESETS: dict[str, dict[str, Any]] = {
     "liang2017": {"method": "bhattacharyya", "vote": True},

@@ -1,24 +1,25 @@
 """Measuring a site's accuracy, on test scans or by cross-validation, for several ways of locating at once."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from typing import Any
 
-from radiofix.evaluation.metrics import Outcomes, check_truth, measure
-from radiofix.evaluation.scenarios import blinded, swap_pairs, swapped
-from radiofix.evaluation.splits import Split, split_folds
-from radiofix.model.fixes import Fixes
+from radiofix.comparison import Comparison, MethodLike, compared
+from radiofix.evaluation.contenders import GNSS, Map, Ours
+from radiofix.evaluation.experiment import Experiment, Scenario, Site
+from radiofix.evaluation.metrics import Outcomes
+from radiofix.formats.atomic_files import StrPath
 from radiofix.model.options import Options
 from radiofix.model.scans import Scans
-from radiofix.plugins import installed_modules
-from radiofix.positioning.locator import Locator, queries_of
+from radiofix.plugins import modules_by_name
 from radiofix.positioning.tile_builder import fit_site
 from radiofix.radiomap.outlines import outlined
 from radiofix.radiomap.place_map import PlaceMap
 from radiofix.service import Database, Progress, no_progress
-from radiofix.service.maps.stored_maps import Maps
+from radiofix.service.maps.calibration import stored_factors
+from radiofix.service.maps.stored_maps import Maps, TileReplacedError
 from radiofix.service.surveys.imports import survey_batches
-from radiofix.store import plans, sites
+from radiofix.store import inventory, plans
 
 
 def evaluate(
@@ -27,42 +28,51 @@ def evaluate(
     test: Scans | None,
     candidates: Mapping[str, Options],
     *,
-    split: Split = "auto",
-    move: bool = False,
-    seed: int = 0,
     progress: Progress = no_progress,
 ) -> dict[str, Outcomes]:
-    """With no `test`, every fold of the survey is located by a map that was built and tuned without it.
+    """With no `test`, every fold of the survey is located by a map that was built and tuned without it."""
+    contenders = {label: Ours(options, (GNSS,)) for label, options in candidates.items()}
+    return Experiment(*_stored(database, name, test, progress), Scenario()).run(contenders, progress).outcomes
 
-    With `move`, strong transmitters trade places in the scans that are located.
-    """
-    maps = Maps(database, name, held_out=True)
+
+def compare(
+    database: Database,
+    name: str,
+    test: Scans | None,
+    methods: Sequence[MethodLike],
+    options: Mapping[str, Any],
+    *,
+    sweep: Mapping[str, Sequence[Any]],
+    scenario: Scenario,
+    floor_height_m: float,
+    splits: StrPath | None = None,
+    progress: Progress = no_progress,
+) -> Comparison:
+    """As `radiofix.compare`, on a stored site."""
+    while True:
+        site, scans = _stored(database, name, test, progress)
+        try:
+            return compared(site, scans, methods, options, sweep, scenario, floor_height_m, splits, progress)
+        except TileReplacedError:
+            continue  # a server has rebuilt the map, and all methods must see the same one
+
+
+def _stored(database: Database, name: str, test: Scans | None, progress: Progress) -> tuple[Site, Scans | None]:
+    """The site and the test scans, in which drawn places overrule those that scans name."""
+    maps = Maps(database, name)
     maps.refresh(progress)
-    survey = Scans.concatenate(list(survey_batches(database, name)) if test is None or move else [])
+    site_map, loaded = maps.locator(name).site, maps.loaded[name]
     with database.read() as connection:
-        outlines = plans.drawn_places(connection, sites.get(connection, name).id).outlines
-    parts: dict[str, list[Outcomes]] = {label: [] for label in candidates}
+        outlines = plans.drawn_places(connection, loaded.site.id).outlines
+        listed = inventory.in_map(connection, loaded.site)
 
-    def run(locate: Callable[[Scans, Options], Fixes], surveyed: Scans, scans: Scans, step: str) -> None:
-        scans = outlined(scans, outlines)
-        queries = blinded(swapped(scans, swap_pairs(surveyed, seed), surveyed.texts) if move else scans)
-        for done, (label, options) in enumerate(candidates.items()):
-            progress(step, done, len(candidates))
-            parts[label].append(measure(locate(queries, options)))
+    def survey() -> Scans:
+        return outlined(Scans.concatenate(list(survey_batches(database, name))), outlines)
 
-    if test is not None:
-        check_truth(test)
-        run(lambda scans, options: maps.locate(scans, name, options), survey, test, "Locating")
-    else:
-        folds = split_folds(survey, split, seed)
-        for number, held_out in enumerate(folds, 1):
-            step, training = f"Fold {number} of {len(folds)}", survey[~held_out]
-            progress(step, 0, len(candidates))
-            georeference, place_map = maps.locator(name).site.georeference, PlaceMap.of_survey(training, outlines)
-            site = replace(fit_site(training, name), georeference=georeference, places=place_map)
-            run(partial(_locate, Locator(site, installed_modules())), training, survey[held_out], step)
-    return {label: Outcomes.concatenate(each) for label, each in parts.items()}
+    def fit(scans: Scans) -> Map:
+        places = PlaceMap.of_survey(scans, outlines)
+        return Map(replace(fit_site(scans, name, listed), georeference=site_map.georeference, places=places))
 
-
-def _locate(locator: Locator, scans: Scans, options: Options) -> Fixes:
-    return locator.locate(queries_of(scans, options), options)
+    factors = stored_factors(database, loaded.site, site_map, loaded.corrections, held_out=True)
+    site = Site(survey, fit, modules_by_name, Map(site_map, loaded.corrections, factors))
+    return site, None if test is None else outlined(test, outlines)
