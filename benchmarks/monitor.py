@@ -130,7 +130,15 @@ def large(run):
     trials["All"] = [each for some in trials.values() for each in some]
     rows = [summary(*each) for each in trials.items()]
     run.table(PAGE, "large", ["Set", *HEADER], rows)
-    return rows
+    after = [row[3] for row in rows[:-1]]
+    _, _, no_history, observed, learnt_only, _, found = rows[-1]
+    headline = (
+        f"With 30% of the strong access points swapped, the error on ten Wi-Fi sets is {no_history:.2f} times what it "
+        f"was. After ordinary\ntraffic, [the monitor](docs/monitor.md) has found {found} of those that moved far, and "
+        f"the error is **{observed:.2f}** times\n({min(after):.2f} to {max(after):.2f} by set). With no vacated "
+        f"pattern to inherit, as after a move to a new spot, it is {learnt_only:.2f} times."
+    )
+    run.publish("README.md", "moves", headline)
 
 
 def small(run):
@@ -151,7 +159,6 @@ def small(run):
     for name, first, groups in (("small", "Site", trials), ("small-changes", "Change", kinds)):
         rows = [[*summary(label, some), sum(each.blamed > 0 for each in some)] for label, some in groups.items()]
         run.table(PAGE, name, [first, *HEADER, "Trials that blame another"], rows)
-    return rows
 
 
 def unchanged(run):

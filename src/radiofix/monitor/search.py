@@ -130,7 +130,7 @@ class _Pass:
             search.doubts[int(first[move])] = self._gains[move].copy() if evidence[move] > 0 else None
         if not self._few:
             search.open &= self.assignment.patterns < 0
-            search.open[moves.transmitters[evidence > 1]] = True
+            search.open[moves.transmitters[squares.sum(axis=1) > 1]] = True
 
         if self._few and self._is_tied(profits):
             return False

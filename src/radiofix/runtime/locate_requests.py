@@ -195,5 +195,6 @@ def _observe(worker: Worker, caller: Caller, scans: Scans, request: Request, fix
 def observe(worker: Worker, caller: Caller, site: str | None, scans: Scans) -> None:
     """Offer scans to the monitor, which takes a bounded sample."""
     if len(scans) and worker.settings.monitor and worker.traffic.wants(caller.user_id):
-        sample = scans if len(scans) <= SCANS_AN_ITEM else scans[:: len(scans) // SCANS_AN_ITEM + 1]
+        many = len(scans) > SCANS_AN_ITEM
+        sample = scans[np.linspace(0, len(scans) - 1, SCANS_AN_ITEM).astype(int)] if many else scans
         worker.traffic.add(Observed(site or caller.site_ids, caller.user_id, sample))
