@@ -17,7 +17,7 @@ from load import RADIOFIX, install, serving
 from places import rooms_of
 from websockets.sync.client import connect
 
-from radiofix import RadioMap
+from radiofix import Fix, RadioMap
 from radiofix.evaluation.scenarios import blinded
 from radiofix.positioning.tile_builder import fit_site
 from radiofix.positioning.visits import Zones, visits_of
@@ -25,6 +25,7 @@ from radiofix.radiomap.place_map import PlaceMap
 
 PAGE = "docs/visits.md"
 WAYS = {"`radiofix visits`": {"smooth": True}, "A server, or `--track`": {"track": True}, "A server, untracked": {}}
+TRUE_RADIUS_M = 5.0
 ROUNDS, SILENT_S, PATIENCE_S = 20, 1, 30
 
 
@@ -60,6 +61,8 @@ def accuracy(run):
     outlines = rooms_of(survey)
     radio_map = RadioMap(replace(fit_site(survey), places=PlaceMap.of_survey(survey, outlines)))
     rows = [[way, *score(radio_map.locate(blinded(test), **options), test, outlines)] for way, options in WAYS.items()]
+    true = [Fix("ok", radius_m=TRUE_RADIUS_M, position=scan.position) for scan in test]
+    rows.append([f"The true positions, given a radius of {TRUE_RADIUS_M:g} m", *score(true, test, outlines)])
     header = [
         "Found by",
         "Seconds right",
