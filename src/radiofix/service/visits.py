@@ -22,7 +22,7 @@ from radiofix.service.events import Published, publish
 from radiofix.service.rules import alerts_about
 from radiofix.store import Connection, history, plans, sites, versions, visits
 
-_zones: LRUCache[Hashable, Zones] = LRUCache(1000)
+_zones: LRUCache[Hashable, tuple[Hashable, Zones]] = LRUCache(1000)
 _lock = threading.Lock()
 _NO_SITE = Zones()
 
@@ -160,11 +160,12 @@ def _votes(connection: Connection, their_sites: Sequence[sites.Site | None], fix
 
 
 def _zones_of(connection: Connection, site: sites.Site) -> Zones:
-    key = connection.engine, site.id, site.name, site.survey_version, versions.current(connection).get(RESTORES)
+    key = connection.engine, site.id
+    version = site.name, site.survey_version, versions.current(connection).get(RESTORES)
     with _lock:
-        if key not in _zones:
-            _zones[key] = Zones(site.name, site.frame, plans.drawn_places(connection, site.id).outlines)
-        return _zones[key]
+        if key not in _zones or _zones[key][0] != version:
+            _zones[key] = version, Zones(site.name, site.frame, plans.drawn_places(connection, site.id).outlines)
+        return _zones[key][1]
 
 
 def _change(visit: Visit, site_id: int, device_id: int, user_id: int | None, name: str, silent: bool) -> _Change:
