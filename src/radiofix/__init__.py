@@ -9,6 +9,8 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from radiofix.comparison import Comparison as Comparison
+    from radiofix.comparison import compare as compare
     from radiofix.errors import InputError as InputError
     from radiofix.errors import RadiofixError as RadiofixError
     from radiofix.evaluation.metrics import Metrics as Metrics
@@ -31,6 +33,7 @@ if TYPE_CHECKING:
 
 # Names load on first use, so that `radiofix --help` does not wait for NumPy and Numba.
 _EXPORTS = {
+    "comparison": ("Comparison", "compare"),
     "evaluation.metrics": ("Metrics",),
     "formats.reader": ("read_scans",),
     "formats.export.writer": ("write_scans",),

@@ -13,6 +13,7 @@ from radiofix.formats.table.sheets import Sheet, decoded, text_sheet
 from radiofix.formats.table.wide import read_wide
 from radiofix.formats.vendors import wigle
 from radiofix.formats.vendors.competition import TRACE, read_trace
+from radiofix.formats.vendors.mannheim import MANNHEIM, read_mannheim
 from radiofix.formats.vendors.pairs import read_pair
 from radiofix.model.scans import Scans
 
@@ -26,6 +27,8 @@ def read_text(
     text = decoded(read_all(stream), intake)
     if TRACE.search(text, 0, HEAD_BYTES):
         return read_trace(text, intake)
+    if MANNHEIM.search(text, 0, HEAD_BYTES):
+        return read_mannheim(text, intake)
     if wigle.is_unstarted(text):
         return Scans.concatenate([])
     headerless = _ONLY_NUMBERS.fullmatch(text[:2048].rstrip(b"naNA"))
