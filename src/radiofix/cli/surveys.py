@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from radiofix.service import Database
 
 _IMPORT_COLUMNS = ("id", "time", "scans", "added", "towers", "transmitters", "source")
+_MOST_WARNINGS = 5
 _LIST_COLUMNS = ("id", "radio", "name", "x_m", "y_m", "z_m", "lat", "lon", "building", "floor", "place")
 _PREVIEW_COLUMNS = ("source", "layout", "scans", "readings", "towers", "frame", "skipped_lines")
 
@@ -85,6 +86,7 @@ def import_files(
             source.report()
     for remark in remarks:
         warn(f"warning: {remark}")
+    _warn_of_misplaced(database, site)
     if output != "table":
         print_records([records], _IMPORT_COLUMNS, output)
         return
@@ -97,6 +99,18 @@ def import_files(
     if listed:
         record = records[-1]
         say(f"Import {record.id}: listed {counted(len(listed[1].items), 'transmitter')} in {site} from {listed[0]}.")
+
+
+def _warn_of_misplaced(database: "Database", site: str) -> None:
+    from radiofix.service.fieldwork.advice import advice_for
+    from radiofix.service.surveys.inventory import inventory_of
+
+    if any(item.placed for item in inventory_of(database, site)):
+        misplaced = advice_for(database, site).misplaced
+        for each in misplaced[:_MOST_WARNINGS]:
+            warn(f"warning: {each.summary}")
+        if len(misplaced) > _MOST_WARNINGS:
+            warn(f"warning: and {len(misplaced) - _MOST_WARNINGS:,} more, which `radiofix sites advise` lists")
 
 
 def _read_list(path: str, reading: ReadOptions, *, alone: bool) -> "tuple[str, TransmitterList]":

@@ -11,12 +11,12 @@ from radiofix.evaluation.evidence import Basis
 from radiofix.model.floors import floor_order
 from radiofix.model.frames import ControlPoint, Georeference
 from radiofix.model.ids import Radio
-from radiofix.model.scans import Frame
+from radiofix.model.scans import Frame, Scans
 from radiofix.radiomap.outlines import outlined
 from radiofix.service import Database
 from radiofix.service.events import ask_to_refresh
 from radiofix.service.maps.rebuilds import rebuild
-from radiofix.store import maps, plans, sites
+from radiofix.store import inventory, maps, plans, sites
 from radiofix.store.database import Transactions
 from radiofix.store.survey import surveys, test_walks
 
@@ -77,6 +77,7 @@ def describe_site(database: Database, name: str, *, build: bool = True) -> SiteD
     with database.read() as connection:
         site = sites.get(connection, name)
         survey = outlined(surveys.positions(connection, site.id), plans.drawn_places(connection, site.id).outlines)
+        survey = Scans.concatenate([survey, inventory.in_map(connection, site)])
         labels = {
             label: [survey.texts[key] for key in np.unique(survey.rows[label]).tolist() if key]
             for label in ("building", "floor", "place")

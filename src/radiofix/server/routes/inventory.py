@@ -10,6 +10,7 @@ from radiofix.schemas.accounts import Page
 from radiofix.schemas.inventory import InventoryEdit, Stocked
 from radiofix.server.calls import MIB, PAGE, SITE, Call, Cursor, Limit, PathName, page_of, route
 from radiofix.service.fieldwork import uploads
+from radiofix.service.fieldwork.advice import Advice, advice_for
 from radiofix.service.surveys.inventory import inventory_of
 
 _INVENTORY = f"{SITE}/inventory"
@@ -56,4 +57,10 @@ async def edit(request: Call, site: PathName, data: JSONBody[InventoryEdit]) -> 
     return await request.worker.side_process.run(uploads.edit_list, request.caller, site, data)
 
 
-HANDLERS = [import_list, stock, inventory, export, edit]
+@route("GET", f"{SITE}/advice", "survey")
+async def advice(request: Call, site: PathName) -> Advice:
+    """The error to expect, where to survey next, and the listed transmitters that seem to be somewhere else."""
+    return await request.read_site(advice_for, site)
+
+
+HANDLERS = [import_list, stock, inventory, export, edit, advice]

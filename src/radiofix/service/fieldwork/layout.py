@@ -10,11 +10,9 @@ from cachetools import LRUCache
 from radiofix.model.floors import floor_order
 from radiofix.model.frames import ControlPoint
 from radiofix.model.ids import NO_TEXT, text_key
-from radiofix.model.listed import as_scans
 from radiofix.model.scans import Frame, Scans
 from radiofix.radiomap.outlines import outlined
 from radiofix.schemas.edits import Was, require_unchanged
-from radiofix.schemas.inventory import for_map
 from radiofix.schemas.plans import Outline, Plan
 from radiofix.service import Database
 from radiofix.service.access.callers import RESTORES, Caller
@@ -79,7 +77,7 @@ def layout_of(database: Database, caller: Caller, name: str) -> Layout:
         site = usable_site(connection, caller, name)
         survey, floor_plans = survey_positions(connection, site), plans.plans_of(connection, site.id)
         outlines = plans.drawn_places(connection, site.id).outlines
-        listed = as_scans(for_map(inventory.of_site(connection, site.id), site.frame))
+        listed = inventory.in_map(connection, site)
     known = np.concatenate([survey.rows, listed.rows])
     surveyed = np.unique(known["floor"][known["frame"] != Frame.NONE]).tolist()
     planned = list(dict.fromkeys(each.floor for each in floor_plans))

@@ -3,7 +3,7 @@
 Each change to it is an import, which can be undone.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -82,6 +82,20 @@ def edit_inventory(database: Transactions, name: str, edit: InventoryEdit) -> St
         more = f" and {len(names) - 1:,} more" if len(names) > 1 else ""
         source = f"{'Listed' if edit.put else 'Unlisted'} {names[0]}{more}"
         return _store(connection, site, source, replace(edit, put=checked), strict=True)
+
+
+def rename_listed_place(connection: Connection, site: sites.Site, place: str, new_name: str) -> None:
+    def renamed(item: Listed) -> Listed:
+        return replace(item, position=replace(item.position, place=new_name)) if item.position.place == place else item
+
+    rewrite(connection, site, lambda items: list(map(renamed, items)))
+
+
+def rewrite(connection: Connection, site: sites.Site, change: Callable[[list[Listed]], list[Listed]]) -> None:
+    """Move or relabel the list with the rest of the site. That is no import."""
+    before = inventory.of_site(connection, site.id)
+    inventory.rewrite(connection, site.id, change)
+    settle(connection, site, before)
 
 
 def settle(connection: Connection, site: sites.Site, before: Sequence[Listed]) -> None:

@@ -15,7 +15,8 @@ const undone = new Map();
 const logOf = async ({ id, test }) => (await all(`${SITE}/tap-logs`)).find((log) => (test ? log.test_walk_id : log.import_id) === id);
 
 async function undo(entry) {
-  const { route, source, scans, towers, test } = entry;
+  const { route, source, scans, towers, transmitters, test } = entry;
+  if (transmitters) return confirmed("Undo this?", `${source}: ${count(transmitters, "line")} of the inventory will be as without it.`, "Undo", () => api("DELETE", route));
   const log = await logOf(entry);
   const small = scans <= UNASKED_SCANS && !towers;
   // A file may have replaced older scans or held towers, which its scans alone would not bring back.
@@ -37,14 +38,14 @@ async function putBack({ route, source, test, held, logId }) {
   undone.delete(route);
 }
 
-/** Null if there are none. `changed` is awaited after each change. */
-export async function recentList(changed) {
+/** Null if there are none. `changed` is awaited after each change. Changes to the inventory are left out, unless `wanted`. */
+export async function recentList(changed, wanted = (each) => !each.transmitters) {
   const listed = async (kind, test) => (await all(`${SITE}/${kind}`)).map((each) => ({ ...each, test, route: `${SITE}/${kind}/${each.id}` }));
   const stored = (await Promise.all([listed("imports", false), listed("test-walks", true)])).flat();
-  const entries = [...stored.filter(({ route }) => !undone.has(route)), ...undone.values()].sort((a, b) => new Date(b.time) - new Date(a.time));
+  const entries = [...stored.filter(({ route }) => !undone.has(route)), ...undone.values()].filter(wanted).sort((a, b) => new Date(b.time) - new Date(a.time));
   const row = (each) =>
     item(
-      { title: each.source, detail: each.held ? "Undone" : count(each.scans, "scan"), after: each.test && badge("Test") },
+      { title: each.source, detail: each.held ? "Undone" : each.transmitters ? count(each.transmitters, "transmitter") : count(each.scans, "scan"), after: each.test && badge("Test") },
       each.held && button("Put back", () => putBack(each).finally(changed), "small"),
       iconButton("undo", each.held ? "Undone" : `Undo ${each.source}`, () => undo(each).finally(changed), { disabled: Boolean(each.held) }),
     );

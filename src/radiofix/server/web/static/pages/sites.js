@@ -21,6 +21,6 @@ $("#new").onclick = action(create);
 load($("#sites"), async () => {
   const sites = await all("/sites");
   if (sites.length) return h("div.cards", sites.map(tile));
-  const text = "A site is a radio map of one place. With a laptop and a picture of your floor, the first live position takes about ten minutes.";
+  const text = "A site is a radio map of one place. With a laptop and a picture of your floor, the first live position takes a few minutes.";
   return card("", empty("sites", "Welcome to radiofix", text, button("Create your first site", create, "primary")));
 });

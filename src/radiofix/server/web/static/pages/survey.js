@@ -1,6 +1,7 @@
 // Surveying by tapping the plan: standing or walking, with a paired device or with a phone's own scan log.
 // The page only records taps. The server joins a paired device's scans to them, whenever those arrive.
 
+import { currentAdvice, drawNextSpots, expectation } from "../advice.js";
 import { SITE, all, api, can, get, pause, query, site, upload, user } from "../api.js";
 import { confirmed, dialog, field, numberField, options } from "../forms.js";
 import { SiteMap, dot, line, pin } from "../map.js";
@@ -369,16 +370,31 @@ async function drawSurvey() {
   const { floor } = map;
   const { spots, suggested } = await get(`${SITE}/heat/coverage${query({ floor })}`);
   const marks = spots.map((point) => ({ point, radius: spots.length > 1000 ? 1.5 : spots.length > 60 ? 2.5 : 5, colour: "#3b82f6" }));
-  if (floor === map.floor) map.draw("survey", map.marks(marks), suggested.map((point) => pin(point, dot("ring.tone-muted"))));
+  if (floor === map.floor) map.draw("survey", map.marks(marks), !map.layout.listed && suggested.map((point) => pin(point, dot("ring.tone-muted"))));
 }
+
+let advice = null;
+let firstErrorM = null;
+/** A list of transmitters tells the map how far the site reaches, and so where a point gains most. */
+const showAdvice = () =>
+  load($("#expected"), async (isLatest) => {
+    const found = map.layout.listed ? await currentAdvice(isLatest) : null;
+    if (!isLatest()) return;
+    advice = found;
+    firstErrorM ??= advice?.expected_error_m;
+    drawNextSpots(map, advice);
+    $("#expected").hidden = !advice?.expected_error_m;
+    return advice?.expected_error_m && [expectation(advice, firstErrorM), advice.misplaced.length > 0 && link(`${count(advice.misplaced.length, "listed position")} to check`, `${SITE}/inventory`, "small")];
+  });
 
 const showSurvey = () =>
   load($("#recent"), async () => {
     const [layout, recent] = await Promise.all([get(`${SITE}/layout`), recentList(refresh)]);
     map.show(layout);
+    showAdvice();
     fill(map.blank, !map.drawable && empty("basemap", "No plan to tap on", "Add a floor plan and set its scale, or survey rooms by name with a paired device.", link("Add a plan", `${SITE}/plans`)));
-    Object.assign($("#try"), { hidden: !(layout.scans && can("track")), href: `/live${query({ site })}` });
-    return recent ? [recent, map.drawable && h("small", "Dots on the plan are surveyed. Rings mark the widest gaps.")] : h("p.muted", "What you survey is listed here, and can be undone.");
+    Object.assign($("#try"), { hidden: !((layout.scans || layout.listed) && can("track")), href: `/live${query({ site })}` });
+    return recent ? [recent, map.drawable && h("small", `Dots on the plan are surveyed.${layout.listed ? "" : " Rings mark the widest gaps."}`)] : h("p.muted", "What you survey is listed here, and can be undone.");
   });
 
 const refresh = () => Promise.all([showTapLogs(), showSurvey()]);
@@ -423,7 +439,7 @@ function onSent() {
   if (!log?.doing) showTapLogs();
 }
 
-map.onFloor = action(() => (drawTaps(), drawSurvey()));
+map.onFloor = action(() => (drawTaps(), drawNextSpots(map, advice), drawSurvey()));
 form.onchange = () => (rest(), keepChoices());
 // A phone that sleeps between taps stops its page. Browsers offer this only over TLS.
 $("#stage").addEventListener("click", () => navigator.wakeLock?.request().catch(() => {}));

@@ -114,7 +114,7 @@ function listing() {
       current: each.id === chosenId,
       onclick: () => choose(each.id),
     });
-  if (!transmitters.length) return empty("radio", "No transmitters yet", "They appear with the first survey scans.");
+  if (!transmitters.length) return empty("radio", "No transmitters yet", "They appear with the first survey scans, or once they are in the inventory.");
   const shown = matching();
   return [h("small", count(shown.length, "transmitter")), inParts(shown, (part) => h("ul.list", part.map(row)))];
 }
