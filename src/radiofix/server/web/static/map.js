@@ -223,7 +223,10 @@ export class SiteMap {
   /** A page is not told why a picture failed, so a refusal and an outage look the same. */
   #tileLayer() {
     const layer = L.tileLayer(tiles, { maxNativeZoom: 19, maxZoom: 22 });
-    const missing = () => this.stage.querySelector(".leaflet-tile:not(.leaflet-tile-loaded)");
+    // Tiles of the zoom before stay on the page for a while, and say nothing about this one.
+    const failed = new Set();
+    const missing = () => [...failed].some(({ tile, coords }) => tile.isConnected && coords.z === Math.min(Math.round(this.leaflet.getZoom()), 19));
+    layer.on("tileerror", (event) => failed.add(event));
     return layer.on("load", () => fill(this.trouble, missing() && NO_TILES));
   }
 
