@@ -17,7 +17,8 @@ from radiofix.service import Database
 from radiofix.service.access.callers import EVENTS, Caller
 from radiofix.service.fieldwork.layout import require_as_shown, survey_positions
 from radiofix.service.site_access import changing, usable_site
-from radiofix.store import Connection, history, plans, sites, versions, visits
+from radiofix.service.surveys.inventory import rename_listed_place
+from radiofix.store import Connection, history, inventory, plans, sites, versions, visits
 from radiofix.store.survey import surveys, test_walks
 from radiofix.util.arrays import group_by
 
@@ -45,12 +46,16 @@ def list_places(database: Database, caller: Caller, name: str) -> list[Place]:
     with database.read() as connection:
         site = usable_site(connection, caller, name)
         survey, outlines = survey_positions(connection, site), plans.drawn_places(connection, site.id).outlines
+        listed = [each.position for each in inventory.of_site(connection, site.id)]
     labels = survey.rows[survey.rows["place"] != 0][["place", "building", "floor"]]
     firsts, groups = group_by(labels["place"], labels["building"], labels["floor"])
     counts: Counter[tuple[str, ...]] = Counter()
     for keys, count in zip(labels[firsts].tolist(), np.bincount(groups).tolist(), strict=True):
         counts[tuple(survey.texts.get(key, "") for key in keys)] = count
-    empty = {(each.place, each.floor or "") for each in outlines} - {(place, floor) for place, _, floor in counts}
+    named = {(each.place, each.floor or "") for each in outlines} | {
+        (at.place, at.floor or "") for at in listed if at.place
+    }
+    empty = named - {(place, floor) for place, _, floor in counts}
     counts.update({(place, "", floor): 0 for place, floor in empty})
     return [Place(place, building or None, floor or None, n) for (place, building, floor), n in sorted(counts.items())]
 
@@ -84,7 +89,7 @@ def import_zones(
     outlines, skipped = read_zones(body, floor, name_property)
     with changing(database, caller, name, "place.import", f"{len(outlines):,} outlines") as transaction:
         site = sites.get(connection := transaction.connection, name)
-        survey = survey_positions(connection, site)
+        survey = Scans.concatenate([survey_positions(connection, site), inventory.in_map(connection, site)])
         outlines = _on_floors(_in_frame(outlines, site, survey), survey)
         labels, before = (
             {(each.place, each.floor) for each in outlines},
@@ -129,8 +134,7 @@ def _on_floors(outlines: list[Outline], survey: Scans) -> list[Outline]:
 
 
 def require_place(connection: Connection, site: sites.Site, place: str) -> None:
-    drawn = any(each.place == place for each in plans.drawn_places(connection, site.id).outlines)
-    if not (drawn or (survey_positions(connection, site).rows["place"] == text_key(place)).any()):
+    if text_key(place) not in _names(connection, site, plans.drawn_places(connection, site.id).outlines):
         raise NotFoundError(f"site {site.name} has no place named {place!r} - at `place`")
 
 
@@ -145,7 +149,7 @@ def erase_outlines(database: Database, caller: Caller, name: str, place: str) ->
 
 
 def rename_place(database: Database, caller: Caller, name: str, place: str, new_name: str, merge: bool) -> None:
-    """In outlines, scans, visits and rules alike. With `merge`, the new name may be another place's."""
+    """In outlines, scans, the inventory, visits and rules alike. With `merge`, the new name may be another place's."""
     old_key, new_key = text_key(place), text_key(new_name)
     action = "place.merge" if merge else "place.rename"
     with changing(database, caller, name, action, f"{place} to {new_name}") as transaction:
@@ -163,6 +167,7 @@ def rename_place(database: Database, caller: Caller, name: str, place: str, new_
                 texts = {**scans.texts, new_key: new_name}
                 test_walks.overwrite(connection, walk_id, replace(scans, rows=renamed, texts=texts))
         outlines = [Outline(new_name, each.corners, each.floor) if each.place == place else each for each in outlines]
+        rename_listed_place(connection, site, place, new_name)
         plans.save_places(connection, site, outlines, rewritten=True)
         versions.advance(connection, EVENTS)  # no visit begins or ends meanwhile
         visits.rename_place(connection, site.id, place, new_name)
@@ -170,5 +175,6 @@ def rename_place(database: Database, caller: Caller, name: str, place: str, new_
 
 
 def _names(connection: Connection, site: sites.Site, outlines: Sequence[Outline]) -> set[int]:
-    """The keys of the site's places, drawn or surveyed."""
-    return {*surveys.positions(connection, site.id).rows["place"].tolist(), *(text_key(e.place) for e in outlines)}
+    """The keys of the site's places, drawn, listed or surveyed."""
+    named = [each.place for each in outlines] + [each.position.place for each in inventory.of_site(connection, site.id)]
+    return {*surveys.positions(connection, site.id).rows["place"].tolist(), *map(text_key, filter(None, named))}
