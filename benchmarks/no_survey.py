@@ -35,7 +35,7 @@ def error_m(radio_map, test):
 
 def scored(radio_map, test):
     metrics = radio_map.evaluate(test, always=True)
-    return f"{metrics.mean_m:.2f} ({percent(metrics.radius_coverage, 0)})"
+    return f"{metrics.mean_m:.2f} ({percent(metrics.radius_coverage, 0)} in {metrics.median_radius_m:.1f})"
 
 
 def levels_alone(scans):

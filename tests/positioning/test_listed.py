@@ -100,3 +100,35 @@ def test_advised_spots_spread_out_and_lower_the_expected_error(bare, survey):
     assert {each.position.floor for each in advice.spots} == {"0", "1"}
     one_more = RadioMap.fit(survey[:2], transmitters=LIST).next_spots(0)
     assert one_more.expected_error_m <= advice.expected_error_m
+
+
+def _at(x_m, y_m, **labels):
+    return {"x_m": x_m, "y_m": y_m, **labels}
+
+
+ODD_LISTS = {
+    "one": [{"id": "a", **_at(3, 4)}],
+    "one spot": [{"id": id_, **_at(3, 4)} for id_ in "ab"],
+    "far apart": [{"id": "a", **_at(3, 4)}, {"id": "b", **_at(9000, 4)}],
+    "a wide hall": [{"id": "a", **_at(3, 4)}, {"id": "b", **_at(400, 4)}],
+    "with a room": [{"id": "a", **_at(3, 4, floor="G")}, {"id": "b", "place": "shed"}],
+    "rooms": [{"id": "a", "place": "hall"}, {"id": "b", "place": "shed"}],
+}
+HEARD = {"wifi": [{"id": "a", "rssi_dbm": -45, "range_m": 2}, {"id": "c", "rssi_dbm": -70, "range_m": 9}]}
+ODD_SURVEYS = {
+    "none": None,
+    "one scan": [{"position": _at(4, 4), **HEARD}],
+    "silence": [{"position": _at(90, 4), "wifi": []}],
+    "a room": [{"position": {"place": "hall"}, **HEARD}] * 3,
+    "strangers": [{"position": _at(50 + n, 4), "wifi": [{"id": "z", "rssi_dbm": -50 - n}]} for n in range(12)],
+}
+
+
+@pytest.mark.parametrize("surveyed", ODD_SURVEYS)
+@pytest.mark.parametrize("listed", ODD_LISTS)
+def test_odd_lists_and_surveys_still_answer(listed, surveyed):
+    made = RadioMap.fit(ODD_SURVEYS[surveyed], transmitters=[each | {"radio": "wifi"} for each in ODD_LISTS[listed]])
+    fix = made.observed([HEARD]).locate(HEARD, always=True)[0]
+    assert fix.position.place == "hall" or np.hypot(fix.position.x_m - 3, fix.position.y_m - 4) < fix.radius_m + 2
+    assert not made.disagreements
+    assert len(made.next_spots(2).spots) <= 2

@@ -58,14 +58,7 @@ def weigh_modelled(
         totals = np.bincount(users, weights)
         weights *= np.minimum(np.median(totals) / totals, 1)[users]
 
-    listed = tile.sources[tile.sources["floor"] != NOWHERE]
-    spacing_m = ground.spacing_m(listed)
-    moved = misplaced(tile.sources, spots[rows], heard.take(rows), spacing_m, surveyed=False)
-    for user in range(users.max() + 1) if shared and moved else ():
-        others = rows[users != user]
-        still = misplaced(tile.sources, spots[others], heard.take(others), spacing_m, surveyed=False)
-        moved = {number: spot for number, spot in moved.items() if number in still}
-
+    moved = _moved(tile, heard.take(rows), users, shared=shared)
     told: list[tuple[Status, list[Kind]]] = []
     offsets_db = _offsets_db(tile, heard.take(rows), estimates[rows], weights)
     for number, status in enumerate(known):
@@ -78,6 +71,23 @@ def weigh_modelled(
             status.offset_db = round(float(offsets_db[number]), 1)
             told.append((status, []))
     return ranks, told
+
+
+def _moved(tile: Tile, heard: Observations, users: Array, *, shared: bool) -> dict[int, Array]:
+    """Each scan is located without its loudest reading, which would drag it to where that transmitter is listed."""
+    owners, levels_dbm = owners_of(heard.offsets), heard.entries["rssi_dbm"]
+    loudest = np.lexsort((-levels_dbm, owners))[heard.offsets[:-1]]
+    estimates = search(tile.smoothed, tile.survey, heard.without(loudest), Settings()).estimates
+    spots, spacing_m = ground.as_spots(estimates), ground.spacing_m(tile.sources[tile.sources["floor"] != NOWHERE])
+    located = (estimates["transmitters"] > 0) & (tile.survey.floors["mapped"][spots["floor"]] != 0)
+
+    def among(wanted: Array) -> dict[int, Array]:
+        return misplaced(tile.sources, spots[wanted], heard.take(np.flatnonzero(wanted)), spacing_m, surveyed=False)
+
+    moved = among(located)
+    for user in np.unique(users) if shared and moved else ():  # no user decides alone
+        moved = {number: moved[number] for number in moved.keys() & among(located & (users != user))}
+    return moved
 
 
 def _heard(tile: Tile, scans: Scans) -> Observations:

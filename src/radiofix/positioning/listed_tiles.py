@@ -29,10 +29,11 @@ _LAPSE = 0.05
 ERROR_SPACINGS = 0.45  # the mean error with no survey
 _LEAST_REACH_M = 10.0  # a transmitter that is this near a survey point is the survey's business
 _MOST_VALIDATED = 200  # transmitters; the model takes too long to fit for each fold of more
+_POINTS_A_SPOT = 5  # with so many for each listed position, a survey has sampled all that the model could tell it
 _QUERIES = 400
 # Holding out leaves holes, which the model fills better than the survey's map. It must gain more than that explains.
 _MARGIN = 0.15
-_FEW_POINTS = 15.0  # and so few that the comparison is mostly luck speak for the model
+_FEW_POINTS = 20.0  # and so few that the comparison is mostly luck speak for the model
 
 
 class Mapped(NamedTuple):
@@ -52,22 +53,30 @@ def best_map(layout: Layout, radio: Radio, tuning: Tuning | None) -> Mapped:
         return _modelled(model_of(layout, radio, ASSUMED), None)
     noise = noise_of(survey)
     tuning = tuning if tuning and not tuning.modelled else tune(survey, noise)
-    points = len(group_by(survey.spots["floor"], *np.rint([survey.spots["x_m"], survey.spots["y_m"]]))[0])
-    if len(listed) and points <= MOST_POINTS and survey.mapped.all():
-        model = model_of(layout, radio, ASSUMED)
+    points = _count(survey.spots)
+    whole = points > MOST_POINTS or (tuning.calibration.held_out and points >= _POINTS_A_SPOT * _count(listed))
+    if len(listed) and not whole and survey.mapped.all():
         loss, calibration = _validated(layout, radio)
-        if not loss or loss * (1 + _MARGIN) < (tuning.calibration.mean_error_m or np.inf) * (1 + _FEW_POINTS / points):
-            return _modelled(model, calibration)
+        luck = 1 + (_FEW_POINTS / points) ** 2
+        if not loss or loss * (1 + _MARGIN) < (tuning.calibration.mean_error_m or np.inf) * luck:
+            return _modelled(model_of(layout, radio, ASSUMED), calibration)
     smoothed = smooth(survey, tuning.width_m, noise)
     if not len(listed):
         return Mapped(survey, smoothed, tuning)
-    unreached = listed[ground.nearest_m(listed, survey.spots) > max(ground.spacing_m(listed), _LEAST_REACH_M)]
+    heard = np.bincount(survey.scans.entries["transmitter"], minlength=len(sources))[sources["floor"] != NOWHERE] > 0
+    reach_m = np.maximum(heard * ground.spacing_m(listed), _LEAST_REACH_M)
+    unreached = listed[ground.nearest_m(listed, survey.spots) > reach_m]
     if not len(unreached):
         return Mapped(survey, smoothed, tuning)
     model = model_of(layout, radio, ASSUMED)
     wider = extended(smoothed, model, unreached)
     doubt_m = _doubt_m(model, wider) * (np.arange(len(wider.spots)) >= len(smoothed.spots))
     return Mapped(_with_imagined(survey, wider, unreached), wider, tuning, frozen(doubt_m))
+
+
+def _count(spots: Array) -> int:
+    """How many different ones there are, to the metre."""
+    return len(group_by(spots["floor"], np.rint(spots["x_m"]), np.rint(spots["y_m"]))[0])
 
 
 def disputed(survey: Survey, sources: Array) -> dict[int, Array]:

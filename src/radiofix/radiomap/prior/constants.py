@@ -16,8 +16,8 @@ class Assumptions(NamedTuple):
     temperature: float = 0.8
     power_sd_db: float = 4.0  # between transmitters
     slope_sd_db: float = 5.0
-    shadow_db: float = 7.0
-    shadow_m: float = 10.0  # the distance over which shadowing is alike
+    shadow_db: float = 9.0
+    shadow_m: float = 20.0  # the distance over which shadowing is alike
     fading_db: float = 3.0  # what one spot does not share with the next
 
 

@@ -42,7 +42,7 @@ def ways_between(spots: Array) -> tuple[Array, Array]:
 def spacing_m(spots: Array) -> float:
     """The typical length of the ways between spots. Short ones, within a cluster, say little about the site."""
     lengths_m = np.linalg.norm(np.subtract(*ways_between(spots)), axis=1) if len(spots) else np.empty(0)
-    return max(float(np.percentile(lengths_m, 75)), 2 * _SAME_SPOT_M) if len(lengths_m) else _USUAL_SPACING_M
+    return max(float(np.percentile(lengths_m, 75)), _SAME_SPOT_M) if len(lengths_m) else _USUAL_SPACING_M
 
 
 def lay_ground(landmarks: Array, mapped: Array, apart_m: float) -> tuple[Array, float]:

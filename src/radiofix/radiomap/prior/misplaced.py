@@ -26,20 +26,27 @@ def misplaced(
     for axis in ("x_m", "y_m"):
         squares[axis] = group_means(members, spots[axis])
     postings, quiet_dbm = Postings.of(heard, len(sources)), scans.entries["rssi_dbm"].min(initial=0)
+    upper_dbm = heard.entries["rssi_dbm"] + heard.entries["sd_db"]  # a square also gathers fixes from around it
     found, unvisited, usual_dbm = {}, {}, []
     for number in np.flatnonzero((sources["floor"] != NOWHERE) & (np.diff(postings.offsets) >= enough)).tolist():
         own, source = slice(*postings.offsets[number : number + 2]), sources[number]
         levels_dbm = np.full(len(squares), quiet_dbm)
-        levels_dbm[postings.rows[own]] = heard.entries["rssi_dbm"][postings.entries[own]]
+        levels_dbm[postings.rows[own]] = upper_dbm[postings.entries[own]]
         apart_m = np.where(squares["floor"] == source["floor"], flat_m(source, squares), np.inf)
         near_dbm, far = levels_dbm[apart_m < least_m / 2], np.flatnonzero(apart_m > least_m)
         loudest = far[np.argsort(-levels_dbm[far])[:enough]]
         if len(near_dbm) >= enough:
             usual_dbm.append(near_dbm.max())
             if len(loudest) == enough and levels_dbm[loudest[-1]] > near_dbm.max() + _LOUDER_DB:
-                found[number] = squares[loudest[0]]
-        elif surveyed and len(loudest) and levels_dbm[loudest[0]] == levels_dbm.max():
+                middle = flat_m(squares[loudest, None], squares[loudest]).sum(axis=1).argmin()
+                found[number] = levels_dbm[loudest[0]], squares[loudest[middle]]
+        elif surveyed and len(loudest) and levels_dbm[loudest[0]] == levels_dbm.max():  # nobody went there
             unvisited[number] = levels_dbm.max(), squares[loudest[0]]
-    # Nobody went where these are listed, but they were heard as others are only from close by.
+    # One that was off when its listed spot was passed is loudest elsewhere too, but not as others are from close by.
     close_dbm = np.median(usual_dbm) if len(usual_dbm) > len(unvisited) else np.inf
-    return found | {number: spot for number, (level_dbm, spot) in unvisited.items() if level_dbm > close_dbm}
+    return {
+        number: spot
+        for suspects, least_dbm in ((found, close_dbm - _LOUDER_DB), (unvisited, close_dbm))
+        for number, (level_dbm, spot) in suspects.items()
+        if level_dbm > least_dbm
+    }

@@ -11,7 +11,15 @@ from radiofix.radiomap.nodes import LANES
 from radiofix.radiomap.noise import USUAL_NOISE, NoiseModel
 from radiofix.radiomap.prior import ground
 from radiofix.radiomap.prior.constants import Assumptions
-from radiofix.radiomap.prior.path_loss import Corrector, PathLoss, Sample, fit_path_loss, likely_sources, sample_of
+from radiofix.radiomap.prior.path_loss import (
+    Corrector,
+    PathLoss,
+    Sample,
+    fit_path_loss,
+    likely_sources,
+    sample_of,
+    usual_reach_m,
+)
 from radiofix.radiomap.prior.sources import NOWHERE, Layout, xy_m
 from radiofix.radiomap.smoothed_map import ROW_BYTES, SmoothedMap, index_rows, with_misses, write_row
 from radiofix.radiomap.smoother import PITCH
@@ -49,6 +57,7 @@ def model_of(layout: Layout, radio: Radio, assumed: Assumptions) -> Model:
     listed, sample = ground.as_spots(layout.sources[~unknown]), sample_of(layout, MOST_POINTS)
     on_map = listed[mapped[listed["floor"]]]
     spacing_m = ground.spacing_m(on_map if len(on_map) > 1 else sample.spots[mapped[sample.spots["floor"]]])
+    spacing_m = min(spacing_m, usual_reach_m(radio, assumed))  # beyond that, each transmitter stands alone
     path_loss = fit_path_loss(layout, sample, radio, assumed)
     if unknown.any() and len(sample.spots):
         candidates = candidates_for(np.concatenate([listed, sample.spots]), mapped, spacing_m)
@@ -117,7 +126,7 @@ def extended(smoothed: SmoothedMap, model: Model, unreached: Array) -> SmoothedM
 
 def _noise(assumed: Assumptions, *, surveyed: bool) -> NoiseModel:
     if surveyed:
-        return USUAL_NOISE._replace(sigma_db=assumed.corrected_sigma_db)
+        return USUAL_NOISE._replace(sigma_db=assumed.corrected_sigma_db, weight_per_db=assumed.weight_per_db)
     return USUAL_NOISE._replace(
         sigma_db=assumed.sigma_db,
         weight_per_db=assumed.weight_per_db,

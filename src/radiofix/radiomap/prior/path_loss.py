@@ -55,6 +55,10 @@ class PathLoss(NamedTuple):
         return rate
 
 
+def usual_reach_m(radio: Radio, assumed: Assumptions) -> float:
+    return float(10 ** ((_POWERS_DBM[radio] - _LIMITS_DBM[radio]) / assumed.slope_db))
+
+
 def sample_of(layout: Layout, most_points: int) -> Sample:
     """Pooled on a grid that is just coarse enough."""
     survey, grid_m = layout.survey, 1.0
@@ -93,8 +97,9 @@ def fit_path_loss(layout: Layout, sample: Sample, radio: Radio, assumed: Assumpt
     fitted = usual + np.linalg.solve(weighted @ design + np.diag(_DOUBTS_DB**-2), weighted @ misses_db)
     heard_dbm = sample.level_dbm[sample.share > 0]
     # Where something was missed, the weakest levels show the limit. Otherwise it may lie far below them.
-    limit_dbm = float(np.percentile(heard_dbm, 10)) if len(heard_dbm) and (sample.share < 0.5).mean() > 0.1 else None
-    return PathLoss(*fitted.tolist(), _LIMITS_DBM[radio] if limit_dbm is None else limit_dbm)
+    missed = len(heard_dbm) and (sample.share[:, sample.share.any(axis=0)] < 0.5).mean() > 0.1
+    limit_dbm = float(np.percentile(heard_dbm, 10)) if missed else _LIMITS_DBM[radio]
+    return PathLoss(*fitted.tolist(), limit_dbm)
 
 
 def likely_sources(layout: Layout, sample: Sample, model: PathLoss, candidates: Array, assumed: Assumptions) -> Array:

@@ -1,0 +1,34 @@
+"""The monitor on maps that were drawn from a list of positions, in a simulated building."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from radiofix import RadioMap
+from radiofix.evaluation.simulator import installed, listen, office, scattered
+
+
+def traffic(world, seed):
+    return listen(world, scattered(world.buildings[0], 400, seed=seed), seed=seed)
+
+
+def test_traffic_teaches_each_power_and_raises_no_alarm():
+    world = office(access_points=10, seed=2)
+    changed = world.transmitters.copy()
+    changed["dbm"] += np.resize([7, -7], len(changed))
+    world = replace(world, transmitters=changed)
+    before = RadioMap.fit(transmitters=installed(world))
+    after, test = before.observed(traffic(world, 1)), traffic(world, 2)
+    assert after.changes == ()
+    assert after.evaluate(test).mean_m < 0.9 * before.evaluate(test).mean_m
+
+
+@pytest.mark.parametrize("kind", ["access_points", "anchors"])
+def test_a_listed_transmitter_that_moves_far_is_reported(kind):
+    world = office(60, 24, seed=2, **{"access_points": 0, kind: 20})
+    number = int(world.transmitters["x_m"].argmin())
+    made = RadioMap.fit(transmitters=installed(world))
+    (change,) = made.observed(traffic(world.moved(number, 50, 12), 1)).changes
+    assert (change.id, change.change) == (world.id_of(number), "moved")
+    assert change.new_position.x_m == pytest.approx(50, abs=8)
