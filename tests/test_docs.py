@@ -70,6 +70,8 @@ def test_examples_run(name, simulated_office, tmp_path, monkeypatch):
     monkeypatch.setenv("RADIOFIX_DB", "docs.db")
     radiofix.write_scans(simulated_office.survey, "survey.jsonl")
     radiofix.write_scans(simulated_office.test, "scans.jsonl")
+    if name == "README":
+        Path("aps.csv").write_text("id,x_m,y_m\n00:00:5e:00:53:f0,4,3\n00:00:5e:00:53:f8,30,12\n", encoding="utf-8")
     if name == "methods":
         run_script("radiofix import depot survey.jsonl")
     fences, namespace, printed = FENCE.findall(text_of(page_named(name))), {}, ""
