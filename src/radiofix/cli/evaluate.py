@@ -126,9 +126,9 @@ def _write_report(path: Path, site: str, subtitle: str, found: "Comparison") -> 
     from radiofix.evaluation.summary import by_measure
     from radiofix.formats.atomic_files import replacing
 
-    subtitle = " ".join([subtitle, *(each.rstrip(".") + "." for each in found.remarks)])
+    text = html_report(site, subtitle, found.results.outcomes, by_measure(found.summaries), found.remarks)
     with replacing(path) as page:
-        page.write(html_report(site, subtitle, found.results.outcomes, by_measure(found.summaries)).encode())
+        page.write(text.encode())
 
 
 def _print(site: str, found: "Comparison", output: OutputFormat) -> None:

@@ -2,7 +2,7 @@
 
 import base64
 import io
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import jinja2
 import numpy as np
@@ -16,7 +16,11 @@ from radiofix.model.ids import text_key
 
 
 def html_report(
-    site: str, subtitle: str, results: Mapping[str, Outcomes], metrics: list[list[str]] | None = None
+    site: str,
+    subtitle: str,
+    results: Mapping[str, Outcomes],
+    metrics: list[list[str]] | None = None,
+    remarks: Sequence[str] = (),
 ) -> str:
     """All the results are of the same queries. `metrics` is the table to show in place of the plain one."""
     located = {label: each for label, each in results.items() if not np.isnan(each.errors_m).all()}
@@ -28,6 +32,7 @@ def html_report(
         subtitle=subtitle,
         simulated=(next(iter(results.values())).truth["extra"] == text_key(SIMULATED)).any(),
         metrics=metrics or comparison({label: each.metrics() for label, each in results.items()}),
+        remarks=remarks,
         floors=by_floor(results),
         places=by_place(results),
         distribution=_embedded(distribution_figure(errors_m)) if located else None,

@@ -84,10 +84,10 @@ def by_measure(found: dict[str, Summary]) -> list[list[str]]:
         return [NONE if value is None else f"{value:{sign},.2f} m" for value in values]
 
     added = [
-        ["  95% interval", *span("mean_m")],
-        *([["  where all answered", *metres("shared_mean_m")]] if _refusals_differ(found) else []),
-        ["  less the first's", *metres("difference_m", "+")],
-        ["  its 95% interval", *span("difference_m", "+")],
+        ["Mean's 95% interval", *span("mean_m")],
+        *([["Mean where all answered", *metres("shared_mean_m")]] if _refusals_differ(found) else []),
+        ["Difference from the first", *metres("difference_m", "+")],
+        ["Difference's 95% interval", *span("difference_m", "+")],
     ]
     rows = comparison({label: each.metrics for label, each in found.items()})
     return [*rows[:4], *(row for row in added if set(row[1:]) != {NONE}), *rows[4:]]
