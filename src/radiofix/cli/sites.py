@@ -47,6 +47,30 @@ def add(context: typer.Context, site: SiteName, db: Db = None) -> None:
 
 
 @app.command()
+def advise(context: typer.Context, site: SiteName, output: Format = "table", db: Db = None) -> None:
+    """Say where to survey next, what error to expect, and which listed positions seem wrong."""
+    from radiofix.service.fieldwork.advice import advice_for
+    from radiofix.service.maps.rebuilds import rebuild
+
+    rebuild(database := open_database(context), site)
+    advice = advice_for(database, site)
+    for each in advice.misplaced:
+        warn(f"warning: {each.summary}")
+    if output == "json":
+        print_json(advice)
+    elif advice.expected_error_m is None:
+        warn(f"{site} has no coordinates yet, so there is no spot to advise.")
+    else:
+        if output == "table":
+            say(
+                f"Expect a mean error of about {advice.expected_error_m:.1f} m. Survey these spots next, in this order:"
+            )
+        print_records(
+            [advice.next_spots], ("x_m", "y_m", "lat", "lon", "building", "floor", "expected_error_m"), output
+        )
+
+
+@app.command()
 def show(context: typer.Context, site: SiteName, output: Format = "table", db: Db = None) -> None:
     """Describe a site and its map."""
     from radiofix.service import sites
