@@ -36,7 +36,10 @@ def path_of(motion: Motion | None, imu: Imu | None) -> Array:
             raise InputError(f"`motion` must be finite and within ±{MAX_MOTION_M:g} m")
         found[()] = complex(motion.dx_m, motion.dy_m) * _SHARES, motion.accuracy_m, np.nan, ODOMETRY
     elif imu is not None and imu.acceleration_m_s2 and len(imu.acceleration_m_s2) > 1:
-        found[()] = _walked(imu)
+        if not imu.rate_hz >= LOWEST_IMU_HZ:
+            raise InputError(f"`imu.rate_hz` must be at least {LOWEST_IMU_HZ}")
+        rotations = _samples(imu.rotation_vector, "rotation_vector") if imu.rotation_vector else None
+        found[()] = walked(_samples(imu.acceleration_m_s2, "acceleration_m_s2")[:, :3], rotations, imu.rate_hz)
     return found
 
 
@@ -48,21 +51,19 @@ def as_motion(path: Array) -> Motion | None:
     return Motion(round(end.real, 3), round(end.imag, 3), None if math.isnan(accuracy_m) else round(accuracy_m, 3))
 
 
-def _walked(imu: Imu) -> tuple[Array, float, float, int]:
-    if not imu.rate_hz >= LOWEST_IMU_HZ:
-        raise InputError(f"`imu.rate_hz` must be at least {LOWEST_IMU_HZ}")
-    bounce_m_s2 = _bounce(_samples(imu.acceleration_m_s2, "acceleration_m_s2"), imu.rate_hz)
+def walked(acceleration_m_s2: Array, rotations: Array | None, rate_hz: float) -> tuple[Array, float, float, int]:
+    """The fields of MOTION, from a phone's samples. Without `rotations` only the distance is known."""
+    bounce_m_s2 = _bounce(acceleration_m_s2, rate_hz)
     # A walker vaults over a stiff leg l. Steps of length L at a rate f lift the body by h = L² / 8l, with an
     # acceleration of amplitude A = (2πf)² h / 2. So the speed L f = (2 / π) √(l A), and no step needs to be counted.
-    moves_m = 2 / np.pi * np.sqrt(_LEG_M * bounce_m_s2) * (bounce_m_s2 > _TREMOR_M_S2) / imu.rate_hz
+    moves_m = 2 / np.pi * np.sqrt(_LEG_M * bounce_m_s2) * (bounce_m_s2 > _TREMOR_M_S2) / rate_hz
     count, shaken = len(moves_m), bounce_m_s2 > _RUNNING_M_S2
-    if not imu.rotation_vector:
-        return np.zeros(LEGS), moves_m.sum() / math.sqrt(2), count / imu.rate_hz, STEPS
-    forward = _forward(_samples(imu.rotation_vector, "rotation_vector"))
-    forward = forward[np.linspace(0, len(forward) - 1, count).round().astype(int)]
+    if rotations is None:
+        return np.zeros(LEGS), moves_m.sum() / math.sqrt(2), count / rate_hz, STEPS
+    forward = _forward(rotations)[np.linspace(0, len(rotations) - 1, count).round().astype(int)]
     path = np.append(0, np.cumsum(moves_m * forward * ~shaken))
-    unknown_m = _RUNNING_M_S / math.sqrt(2) * shaken.sum() / imu.rate_hz
-    return np.interp(count * _SHARES, np.arange(count + 1), path), unknown_m or np.nan, count / imu.rate_hz, STEPS
+    unknown_m = _RUNNING_M_S / math.sqrt(2) * shaken.sum() / rate_hz
+    return np.interp(count * _SHARES, np.arange(count + 1), path), unknown_m or np.nan, count / rate_hz, STEPS
 
 
 def _samples(given: object, name: str) -> Array:

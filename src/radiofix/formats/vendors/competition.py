@@ -1,6 +1,7 @@
 """Traces of the Indoor Location Competition: one walk a file, with waypoints now and then."""
 
 import re
+from dataclasses import replace
 from pathlib import PurePosixPath
 
 import numpy as np
@@ -12,6 +13,7 @@ from radiofix.formats.table.keys import keys_of, transmitter_keys
 from radiofix.formats.table.levels import audible
 from radiofix.formats.table.readings import LEFT_OUT, Heard, build_scans, distinct
 from radiofix.formats.table.sheets import count_rows
+from radiofix.formats.vendors.inertial import paths_between
 from radiofix.model.decoder import IMPOSSIBLE, tidy_label
 from radiofix.model.ids import OPTING_OUT, Radio
 from radiofix.model.records import OPTED_OUT
@@ -24,12 +26,13 @@ OFF_PATH = "scans before the first waypoint or after the last"
 LONE_BEACONS = "beacon readings with no Wi-Fi scan soon after"
 _BEACON_WAIT_MS = 5000
 _FIELDS = 10
+_KINDS = ("TYPE_WIFI", "TYPE_BEACON", "TYPE_WAYPOINT", "TYPE_ACCELEROMETER", "TYPE_ROTATION_VECTOR")
 
 
 def read_trace(text: bytes, intake: Intake) -> Scans:
     """A beacon's reading joins the next Wi-Fi scan. Positions between waypoints are interpolated by time."""
     intake.layout = "Indoor Location Competition trace"
-    wifi, beacons, waypoints = _tables(text, intake)
+    wifi, beacons, waypoints, *inertial = _tables(text, intake)
     times_ms = np.unique(wifi["ms"].to_numpy())
     scan = times_ms.searchsorted(beacons["ms"].to_numpy())
     wait_ms = np.append(times_ms, np.inf)[scan] - beacons["ms"].to_numpy()
@@ -56,14 +59,15 @@ def read_trace(text: bytes, intake: Intake) -> Scans:
     numbers, firsts = distinct(both["ssid"])
     ssid = keys_of(both["ssid"][firsts], texts)[numbers]
     heard = Heard(np.where(usable, scan, LEFT_OUT), np.arange(len(key)), rssi_dbm, age_ms / 1000, frequency_mhz, ssid)
-    scans = build_scans(rows, key, heard, texts, intake)
+    samples = (each.select(pl.col("ms") / 1000, "x", "y", "z").to_numpy() for each in inertial)
+    scans = replace(build_scans(rows, key, heard, texts, intake), motion=paths_between(times_ms / 1000, *samples))
     if intake.purpose == "queries" or (intake.purpose == "any" and not waypoints.height):
         return scans
     intake.dropped(OFF_PATH, np.count_nonzero(~scans.labelled))
     return scans[scans.labelled]
 
 
-def _tables(text: bytes, intake: Intake) -> tuple[pl.DataFrame, pl.DataFrame, pl.DataFrame]:
+def _tables(text: bytes, intake: Intake) -> list[pl.DataFrame]:
     def number(at: int, limit: float) -> pl.Expr:
         value = pl.col(str(at)).str.strip_chars().cast(pl.Float64, strict=False)
         return pl.when(value.abs() <= limit).then(value)
@@ -77,7 +81,7 @@ def _tables(text: bytes, intake: Intake) -> tuple[pl.DataFrame, pl.DataFrame, pl
             text, has_header=False, separator="\t", quote_char=None, encoding="utf8-lossy", row_index_name="line",
             schema=dict.fromkeys(map(str, range(_FIELDS)), pl.String), truncate_ragged_lines=True,
             missing_columns="insert", extra_columns="ignore",
-        ).filter(pl.col("1").is_in(["TYPE_WIFI", "TYPE_BEACON", "TYPE_WAYPOINT"])).collect()  # fmt: skip
+        ).filter(pl.col("1").is_in(_KINDS)).collect()  # fmt: skip
     except pl.exceptions.PolarsError:
         raise InputError("damaged trace") from None
     ms = number(0, 1e14)
@@ -85,6 +89,7 @@ def _tables(text: bytes, intake: Intake) -> tuple[pl.DataFrame, pl.DataFrame, pl
         "TYPE_WIFI": {"id": word(3), "rssi": number(4, 1e12)},
         "TYPE_BEACON": {"id": word(8), "rssi": number(6, 1e12)},  # by address: major and minor are mostly 0
         "TYPE_WAYPOINT": {"x": number(2, MAX_COORDINATE_M), "y": number(3, MAX_COORDINATE_M)},
+        **{kind: {axis: number(at, 1e4) for at, axis in enumerate("xyz", 2)} for kind in _KINDS[3:]},
     }
     details = {"ssid": word(2), "mhz": number(5, 1e6), "age_ms": ms - number(6, 1e14)}
     tables = []
@@ -98,7 +103,8 @@ def _tables(text: bytes, intake: Intake) -> tuple[pl.DataFrame, pl.DataFrame, pl
             cause, where = f"a {kind} line lacks a value", f"line {broken['line'][0] + 1}"
             intake.invalid(where, cause, broken.height, tolerated=kind != "TYPE_WAYPOINT")
         tables.append(table.drop_nulls(["ms", *fields]))
-    return tables[0], tables[1], tables[2].sort("ms")
+    tables[2] = tables[2].sort("ms")
+    return tables
 
 
 def _rows(times_ms: Array, waypoints: pl.DataFrame, text: bytes, intake: Intake, texts: dict[int, str]) -> Array:
