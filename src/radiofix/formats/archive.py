@@ -31,6 +31,7 @@ from radiofix.radiomap.squares import SQUARE
 from radiofix.schemas.inventory import InventoryEdit, first_inventory, inventory_after
 from radiofix.schemas.plans import Outline, PlanSettings
 from radiofix.schemas.transmitters import Change
+from radiofix.schemas.walls import Wall
 from radiofix.util.arrays import Array
 
 # Rises when an older radiofix would lose or misread something, as with any change to TOWER or SQUARE.
@@ -76,6 +77,7 @@ class Manifest(Struct, frozen=True):
     places: list[Outline]
     test_walks: list[WalkEntry]
     frame: Frame = Frame.NONE  # which an inventory alone does not show, since it may hold positions of both kinds
+    walls: list[Wall] = []
 
 
 class ChangeEntry(Struct, frozen=True):

@@ -42,6 +42,8 @@ class Verdict(IntEnum):
     IGNORED = 8
 
 
+NODES = 16  # of a scan's posterior, that go with its fix
+
 # Text fields hold keys into `Fixes.texts`, or 0. Missing numbers are NaN.
 FIX = np.dtype(
     [
@@ -55,6 +57,8 @@ FIX = np.dtype(
         ("evidence", "f8"),  # from `auto`: the log-likelihood ratio of the best spot against nowhere
         ("novelty", "f8"),  # how unlike the survey the scan is; above 1 it is refused. 0 if the method cannot tell
         ("offset_db", "f8"),  # how much higher the device seems to read than the survey's did
+        ("node_offsets", "c8", (NODES,)),  # x + iy in the site's metres from the fix, likeliest first
+        ("node_shares", "f4", (NODES,)),  # their probabilities; all 0 where the source gives only a fix
         ("site", "i8"),
         ("source", "i8"),
         ("building", "i8"),
@@ -67,7 +71,9 @@ FIX = np.dtype(
     align=True,
 )
 # As bytes: NumPy repeats records a field at a time.
-_BLANK = bytearray(np.array([(*[np.nan] * 7, 0.0, 0.0, 0.0, 0, 0, 0, 0, 0, 0, Reason.NOT_SCANNED, 0)], FIX).tobytes())
+_BLANK = bytearray(
+    np.array([(*[np.nan] * 7, 0.0, 0.0, 0.0, 0, 0, 0, 0, 0, 0, 0, 0, Reason.NOT_SCANNED, 0)], FIX).tobytes()
+)
 _PROBABILITIES = ("place_probability", "floor_probability")
 _REASONS = [reason.name.lower() for reason in Reason]
 _VERDICTS = [verdict.name.lower() for verdict in Verdict]

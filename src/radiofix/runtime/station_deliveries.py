@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from radiofix.errors import InputError, NotFoundError, TooLargeError
 from radiofix.model.fixes import REASONS
+from radiofix.model.motion import as_motion, path_of
 from radiofix.model.records import from_records, moment
 from radiofix.model.structs import Scan
 from radiofix.runtime import locate_requests
@@ -128,7 +129,7 @@ def _add(
         time_us = device_time_us + (behind_us if scan.time else 0)
         if len(scans) < scans_left(row) and row.started_us - _SLACK_US <= time_us <= row.ends_us + _SLACK_US:
             scans.append(replace(scan, time=moment(time_us), device=name, trace=f"{name}-{row.id}", position=None))
-            new[device_time_us] = kept = None if row.locate else msgspec.json.encode(scans[-1])
+            new[device_time_us] = kept = None if row.locate else msgspec.json.encode(_without_samples(scans[-1]))
             stored_bytes, latest_us = stored_bytes + len(kept or b""), max(latest_us, time_us)
     if stored_bytes > MAX_MEASUREMENT_MIB * 2**20:
         raise TooLargeError(f"a measurement holds up to {MAX_MEASUREMENT_MIB} MiB of scans")
@@ -141,6 +142,11 @@ def _add(
     if len(new) == scans_left(row) and row.ends_us > now_us:  # workers need not hear: they check before they order
         values |= {"ends_us": (ends_us := clock.now_us()), "expires_us": expiry_us(ends_us)}
     return _order(stations.update_measurement(connection, row, **values)), scans if row.locate else []
+
+
+def _without_samples(scan: Scan) -> Scan:
+    """How a person walks can identify them, so only how far they went is kept."""
+    return replace(scan, motion=as_motion(path_of(scan.motion, scan.imu)), imu=None) if scan.imu else scan
 
 
 def _us(time: datetime) -> int:

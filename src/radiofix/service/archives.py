@@ -18,7 +18,7 @@ from radiofix.service.maps.rebuilds import rebuild
 from radiofix.service.sites import check_name
 from radiofix.service.surveys.imports import list_imports
 from radiofix.service.surveys.spool import Spool
-from radiofix.store import Connection, inventory, plans, sites, statuses
+from radiofix.store import Connection, inventory, plans, sites, statuses, walls
 from radiofix.store.database import OpenTransaction, Transactions
 from radiofix.store.survey import replacements, surveys, test_walks, towers
 from radiofix.store.survey.surveys import Import
@@ -40,6 +40,7 @@ def archive_site(database: Database, name: str, stream: IO[bytes]) -> int:
             plans.drawn_places(connection, site.id).outlines,
             [files.WalkEntry(each.source, each.time) for each in walks],
             site.frame,
+            walls.of_site(connection, site.id),
         )
         numbers: dict[int | None, int] = {record.id: number for number, record in enumerate(records)}
         contents = files.Contents(
@@ -83,6 +84,7 @@ def is_vacant(database: Transactions, name: str) -> bool:
             or site.control_points
             or statuses.keys_of(connection, site.id)
             or sites.has_plans(connection, site)
+            or walls.of_site(connection, site.id)
             or plans.drawn_places(connection, site.id).outlines
         )
 
@@ -144,4 +146,5 @@ def _restore_fieldwork(connection: Connection, site: sites.Site, archive: files.
     plans.reorder(connection, plan_ids)
     for number, walk in enumerate(manifest.test_walks):
         test_walks.add(connection, site.id, walk.source, archive.test_walk(number), time_us_of(walk.time))
+    walls.save(connection, site, manifest.walls)
     plans.save_places(connection, site, manifest.places)  # which also marks the map as out of date

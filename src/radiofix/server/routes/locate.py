@@ -6,13 +6,15 @@ from typing import Annotated, Any, get_type_hints
 from urllib.parse import parse_qs
 
 import msgspec
+from litestar.params import JSONBody
 from msgspec import Meta
 from msgspec.structs import replace
 
 from radiofix.model.decoder import Notes
+from radiofix.model.motion import path_of
 from radiofix.model.options import Options
 from radiofix.model.scans import Scans
-from radiofix.model.structs import Fix, Scan
+from radiofix.model.structs import Fix, Imu, Scan
 from radiofix.model.validation import convert
 from radiofix.runtime import locate_requests
 from radiofix.schemas.accounts import DeviceName, Name, Page
@@ -93,4 +95,17 @@ def refusals(request: Call) -> Page[Refusal]:
     return Page(list_refusals(request.database, request.caller), None)
 
 
-HANDLERS = [locate, locate_batch, refusals]
+class Steps(msgspec.Struct, frozen=True):
+    path: list[list[float]]
+
+
+@route("POST", f"{API}/steps", "locate", "survey", writes=False, body_bytes=4 * MIB, tags=["locating"])
+def steps(request: Call, data: JSONBody[Imu]) -> Steps:
+    """Turn inertial samples into the path that was walked, for a tap.
+
+    It is metres east and north of the start, at equal times. Nothing is stored.
+    """
+    return Steps([[round(each.real, 2), round(each.imag, 2)] for each in path_of(None, data)["path"].tolist()])
+
+
+HANDLERS = [locate, locate_batch, steps, refusals]

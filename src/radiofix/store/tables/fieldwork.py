@@ -1,4 +1,4 @@
-"""What a site has beside its survey: plans, drawn places, test walks and taps."""
+"""What a site has beside its survey: plans, drawn places, walls, test walks and taps."""
 
 from sqlalchemy import BigInteger, Column, ForeignKey, LargeBinary, Text
 
@@ -17,6 +17,8 @@ places = table(
     reference("site_id", "sites", primary_key=True),
     *required(version=BigInteger, outlines=Text),
 )
+
+walls = table("walls", reference("site_id", "sites", primary_key=True), *required(shapes=Text))  # as JSON
 
 test_walks = numbered(
     "test_walks",
