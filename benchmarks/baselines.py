@@ -1,6 +1,6 @@
 """Measures the quoted baselines again, from the scans."""
 
-from common import DATA, Run, baselines, load
+from common import DATA, Run, baselines, load, markdown
 
 from radiofix.evaluation.baselines import baselines_of
 
@@ -18,11 +18,9 @@ def main(run):
         as_quoted = excess >= -TOLERANCE and (excess <= TOLERANCE or "published" in quoted["best_method"])
         run.expect(f"{name}: the best is as quoted", as_quoted)
         rows.append([f"`{name}`", found.wknn_m, found.knn_m, found.extra_trees_m, f"{excess:+.1%}"])
-        print(*rows[-1], flush=True)
     run.expect("there are measurement sets", rows)
-    run.write &= run.complete
     header = ["Set", "WKNN (m)", "Best kNN (m)", "Extra trees (m)", "Best, against the quoted best"]
-    run.table("docs/research.md", "baselines", header, rows)
+    print(markdown(header, rows))
 
 
 if __name__ == "__main__":

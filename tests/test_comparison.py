@@ -138,6 +138,7 @@ def test_refusals_are_left_out_of_both_sides_of_a_difference(corridor):
     ("text", "message"),
     [
         ("x,y\n1,0\n", "1 predictions for 6 test scans"),
+        ("x,y\n" + "1,0\n" * 5 + "\n", "5 predictions"),
         ("1,0\n" * 6, "expected a header"),
         ("lat,lon\n" + "1,0\n" * 6, "local metres"),
         ("x,y\n" + "1,\n" * 6, "line 2: one coordinate"),

@@ -41,14 +41,15 @@ def read_predictions(path: StrPath, count: int, frame: Frame, *, numbered: bool 
 def _columns(data: bytes, count: int, frame: Frame, numbered: bool) -> dict[str, Array]:
     intake = Intake(ReadOptions(), "any", "")
     refuse_unreadable(data, "a CSV file")
-    sheet = text_sheet(decoded(data, intake), intake)
+    sheet = text_sheet(decoded(data, intake).rstrip(b"\r\n"), intake)
     roles = _roles(sheet)
     rows = loaded(sheet, intake, roles, {})
     found = _coordinates(rows, frame)
     if "radius_m" in rows:
         found["radius_m"] = rows.numbers("radius_m", MAX_COORDINATE_M)
     for label in (each for each in _LABELS if each in rows):
-        found[label] = np.array([rows.texts.get(key, "") for key in rows.labels(label).tolist()], object)
+        if (keys := rows.labels(label)).any():
+            found[label] = np.array([rows.texts.get(key, "") for key in keys.tolist()], object)
     if numbered and "scan" not in rows:
         raise InputError(
             "these predictions have no column `scan`. With cross-validation or a scenario, make them from the files "
