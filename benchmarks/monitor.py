@@ -87,7 +87,7 @@ def geometric_mean(values):
     return float(np.exp(np.log(list(values)).mean()))
 
 
-def trial(site, test, change, far, seed, innocent=None):
+def trial(site, test, change, far, seed):
     observed, scored = halves(test, seed)
     usual_m = error_m(site, scored)
     observed, scored = change.apply(observed), change.apply(scored)
@@ -95,7 +95,7 @@ def trial(site, test, change, far, seed, innocent=None):
     inherited = any(each.predecessor for each in monitor.statuses.values())
     monitors = None, monitor, without_inheriting(site, observed) if inherited else monitor
     far = set(far) & often_heard(observed)
-    blamed = (innocent or flagged)(monitor) - change.guilty
+    blamed = flagged(monitor) & set(observed.readings["key"].tolist()) - change.guilty  # the unheard are truly gone
     return Trial(
         *(error_m(site, scored, each) / usual_m for each in monitors), len(far), len(far & moved(monitor)), len(blamed)
     )

@@ -57,3 +57,20 @@ def test_an_address_that_was_heard_once_is_not_trusted(database):
     import_surveys(database, "town", [Upload("true", drive(1)[::12])])
     states = {(each.scans == 1, each.state) for each in list_transmitters(database, "town")}
     assert states == {(True, "new"), (False, "trusted")}
+
+
+def test_a_router_that_moved_away_does_not_return_once_its_new_place_is_surveyed(database):
+    far = simulator.town(9000, 20, access_points=400, cells=0, seed=2)
+    router = int(np.abs(far.transmitters["x_m"] - 300).argmin())
+    moved = far.moved(router, 8500, 10)
+
+    def passing(world, x_m, seed):
+        return simulator.listen(world, simulator.drive([(x_m - 300, 0), (x_m + 300, 0)], 8), seed=seed)
+
+    first = [passing(far, x_m, seed) for seed, x_m in enumerate([300] * 6 + [8500])]
+    import_surveys(database, "town", [Upload("first", each) for each in first])
+    for seed in range(10, 14):
+        import_surveys(database, "town", [Upload("later", passing(moved, 8500, seed))])
+    (found,) = [each for each in list_transmitters(database, "town") if each.changed]
+    assert (found.id, found.moves, found.pattern) == (far.id_of(router), 1, "learnt")
+    assert found.moved_m == pytest.approx(8200, abs=100)

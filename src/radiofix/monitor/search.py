@@ -32,20 +32,22 @@ class Explanation(NamedTuple):
     unconfirmed: set[int]  # the transmitters whose change too few users bear out
 
 
-def explain(traffic: Traffic, before: Assignment, placement: Placement, carried: Array, shared: bool) -> Explanation:
+def explain(
+    traffic: Traffic, before: Assignment, placement: Placement, carried: Array, barred: Array, shared: bool
+) -> Explanation:
     """`carried` is each transmitter's earlier evidence against its pattern; NaN keeps it as it is.
 
-    If the site is `shared`, no user decides alone.
+    Nobody is given one of the `barred` patterns. If the site is `shared`, no user decides alone.
     """
     inside, placed_by = np.ones(len(traffic.users), bool), before
-    search = _Search.starting(before, carried, shared)
+    search = _Search.starting(before, carried, barred, shared)
     for passes in range(_MOST_PASSES, -1, -1):
         posterior = Posterior(traffic, search.assignment, placement, inside)
         still = inside & from_here(posterior, search.assignment, before)
         if (
             still.sum() < (0.9 if search.paid.any() else 1) * inside.sum()
         ):  # what was found so far rests on scans from elsewhere
-            search, inside = _Search.starting(before, carried, shared), still
+            search, inside = _Search.starting(before, carried, barred, shared), still
             posterior = Posterior(traffic, search.assignment, placement, inside)
         if not (passes and inside.any() and _Pass(posterior, search).take_best()):
             break
@@ -64,6 +66,7 @@ class _Search:
 
     before: Assignment
     carried: Array
+    barred: Array
     shared: bool
     assignment: Assignment
     paid: Array  # [transmitter] what its change since `before` has cost
@@ -73,8 +76,8 @@ class _Search:
     plain: set[int] = field(default_factory=set)  # the routers that have changed beyond doubt
 
     @classmethod
-    def starting(cls, before: Assignment, carried: Array, shared: bool) -> Self:
-        return cls(before, carried, shared, before.copy(), np.zeros(len(carried)), ~np.isnan(carried))
+    def starting(cls, before: Assignment, carried: Array, barred: Array, shared: bool) -> Self:
+        return cls(before, carried, barred, shared, before.copy(), np.zeros(len(carried)), ~np.isnan(carried))
 
 
 class _Pass:
@@ -235,7 +238,7 @@ class _Pass:
     def _inheriting(self) -> tuple[Hypotheses, Hypotheses]:
         """It hangs where one has left; or it has traded places with another."""
         active, routers, weights = self._active, self.posterior.traffic.routers, self.posterior.weights
-        offered = np.flatnonzero((self._mapped_db > FRINGE_DB).any(axis=1))
+        offered = np.setdiff1d(np.flatnonzero((self._mapped_db > FRINGE_DB).any(axis=1)), self.search.barred)
         # A squared distance at the likeliest nodes picks the few patterns that are worth the full sum.
         mapped_db, heights_db = self._mapped_db[offered], self._heights_db[active] * weights
         counted = self.posterior.counted[active] * weights
@@ -275,7 +278,7 @@ class _Pass:
 
     def _available(self, patterns: Array, transmitters: Array) -> Array:
         available: Array = (self._holders[patterns] < 0) | (self._holders[patterns] == transmitters)
-        return available
+        return available & ~np.isin(patterns, self.search.barred)
 
 
 def votes_of(posterior: Posterior, gains: Array, scans: Array) -> dict[int, float]:

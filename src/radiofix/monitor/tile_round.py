@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from radiofix.model.scans import Frame
+from radiofix.monitor.anchors import SLACK_M
 from radiofix.monitor.findings import Findings, assignment_of, learnt_log_likelihoods
 from radiofix.monitor.lattice import lattice_of
 from radiofix.monitor.likelihood import FRINGE_DB
@@ -15,8 +16,10 @@ from radiofix.monitor.posterior import Hypotheses, Posterior
 from radiofix.monitor.search import MARGIN, explain
 from radiofix.monitor.status import Kind, Status
 from radiofix.monitor.traffic import FREE, GONE, SILENT, Assignment, Traffic, placement_of
+from radiofix.monitor.transitions import ground_m
 from radiofix.monitor.window import SCANS_A_VISIT, Window
 from radiofix.radiomap.corrections import Corrections, reaches, routers_of
+from radiofix.radiomap.prior.sources import flat_m
 from radiofix.radiomap.squares import SQUARE, spots_of
 from radiofix.radiomap.tile import Tile
 from radiofix.util.arrays import Array, rank_in_group
@@ -67,8 +70,9 @@ class TileRound:
         carried = assignment_of(self.tile, traffic.keys, self.statuses, rough.names)[1]
         carried[[status is None for status in statuses]] = np.nan
 
+        placement = placement_of(traffic, before, rough.offsets_db()[kept])
         explanation = explain(
-            traffic, before, placement_of(traffic, before, rough.offsets_db()[kept]), carried, self.shared
+            traffic, before, placement, carried, self._emigrants(rough, statuses[:surveyed]), self.shared
         )
         outcome.told.extend(Findings(self.tile, explanation, statuses, self.shared, self.time_us).apply(before))
         outcome.inside[which[kept]] = explanation.inside
@@ -83,6 +87,21 @@ class TileRound:
         traffic = Traffic.of(lattice_of(tile), tile.survey.keys, routers, expected, window, spots)
         last = [window.onsets.get(key, -1) for key in traffic.keys.tolist()]
         return traffic.since(window.serials.searchsorted(last, "right"))
+
+    def _emigrants(self, posterior: Posterior, statuses: list[Status | None]) -> Array:
+        """Those that moved far, and are not heard at their old place. Reports from the new one may have joined the
+        survey, whose pattern then fits, but also still holds the old place.
+        """
+        found, spots = [], posterior.traffic.lattice.spots[posterior.best]
+        for number, status in enumerate(statuses):
+            if status and status.free and len(status.was) and len(status.now):
+                far = ground_m(status.was[0], status.now[0], self.tile.frame == Frame.WGS84) > SLACK_M
+                if (
+                    far
+                    and not (flat_m(spots[posterior.heard[number]], spots_of(self.tile, status.was)) < SLACK_M).any()
+                ):
+                    found.append(number)
+        return np.array(found, int)
 
     def _onsets(self, posterior: Posterior, before: Assignment, statuses: list[Status | None]) -> Array:
         """[transmitter]. One with no pattern at all is held against being heard nowhere."""
