@@ -15,6 +15,7 @@ from radiofix.runtime.settings import Settings
 from radiofix.runtime.write_buffer import WriteBuffer
 from radiofix.service import Database
 from radiofix.service.fieldwork.taps import join_measurements, remove_spent_logs
+from radiofix.service.history.retention import expire
 from radiofix.service.monitor.sampler import Inbox, drain
 from radiofix.service.monitor.survey_review import Kept, absorb
 from radiofix.service.monitor.watcher import Watcher
@@ -42,6 +43,7 @@ def background_jobs(settings: Settings, inbox: Inbox) -> Iterator[None]:
         jobs.every(1.0, lambda: end_silent_visits(database, clock.now_us()), "ending silent devices' visits")
         jobs.every(0.4, lambda: check_rules(database, clock.now_us()), "checking rules")
         jobs.every(5.0, lambda: sweep(database, clock.now_us()), "removing what has expired")
+        jobs.every(10.0, lambda: expire(database, clock.now_us(), jobs.stopping), "removing old history")
         jobs.every(2.0, write_buffer.write_counts, "storing counts")
         jobs.every(10.0, lambda: sample(database, clock.now_us()), "sampling counts")
         if settings.broker:

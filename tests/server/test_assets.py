@@ -49,7 +49,7 @@ def test_enrolling_is_all_or_nothing_and_can_be_repeated(server):
     assert administrator.get(ASSETS).json()["items"] == []
     assert administrator.post("/api/v1/asset-imports", content=listed).json() == {"added": 2, "updated": 0}
     assert administrator.post(ASSETS, json={"assets": [{"name": "cart-7", "label": "Cart"}]}).json()["updated"] == 1
-    cart = {"name": "cart-7", "label": "Cart", "tag": "00:00:5e:00:53:a7", "readers": [{"user": "ursula"}]}
+    cart = {"name": "cart-7", "label": "Cart", "kind": "", "tag": "00:00:5e:00:53:a7", "readers": [{"user": "ursula"}]}
     assert administrator.get(ASSETS).json()["items"][0] == cart
     assert administrator.post(ASSETS, json={"assets": [{"name": "twin", "tag": "00005e0053a7"}]}).status_code == 409
     assert administrator.delete(f"{ASSETS}/007").status_code == 204
@@ -59,7 +59,7 @@ def test_enrolling_is_all_or_nothing_and_can_be_repeated(server):
 def test_only_named_users_and_keys_read_an_asset(server, scans):
     administrator, board = server.client("adam"), server.client("umar").post("/api/v1/me/keys", json={}).json()
     readers = [{"user": "ursula"}, {"user": "umar", "key": board["id"]}]
-    administrator.post(ASSETS, json={"assets": [{"name": "cart", "readers": readers}, {"name": "van"}]})
+    administrator.post(ASSETS, json={"assets": [{"name": "cart", "readers": readers}, {"name": "van", "readers": []}]})
     stream, gateway = server.stream(board["secret"]), server.client(key=server.key("adam", gateway=True))
     # A person's device of the same name stays theirs, and a name that is not enrolled is located but not followed.
     server.client("ursula").post("/api/v1/locate?follow=true&device=cart", json=scans[-1])

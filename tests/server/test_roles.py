@@ -104,6 +104,7 @@ ALLOWED = {
     "DELETE /api/v1/users/{user}/keys/{key}": "ia",
     "GET /api/v1/assets": "a",
     "POST /api/v1/assets": "a",
+    "PUT /api/v1/asset-history": "a",
     "POST /api/v1/asset-imports": "a",
     "DELETE /api/v1/assets/{asset}": "a",
     # Anyone with an account
@@ -120,6 +121,9 @@ ALLOWED = {
     "POST /api/v1/me/keys": "uia",
     "DELETE /api/v1/me/keys/{key}": "uia",
     "GET /api/v1/me/assets": "uia",
+    "GET /api/v1/me/assets/{asset}/track": "uia",
+    **{f"GET /api/v1/me/{path}": "uia" for path in ("visits", "dwell", "occupancy", "dwell-map")},
+    "GET /api/v1/asset-history": "uia",
     **dict.fromkeys(["GET /api/v1/rules", "POST /api/v1/rules", "DELETE /api/v1/rules/{rule}"], "uia"),
     "GET /api/v1/webhooks": "uia",
     "POST /api/v1/webhooks": "uia",

@@ -191,6 +191,7 @@ def test_a_rule_reaches_only_its_owner_and_their_webhooks(tmp_path, scans, recei
 
 def test_a_site_that_is_being_changed_holds_up_no_visit_and_a_deleted_one_has_none(server, scans):
     gateway, stream = server.client(key=enrol(server)), server.stream(server.key("ursula"))
+    server.client("adam").put("/api/v1/asset-history", json={"days": 1}).raise_for_status()
     with Database(server.location) as database:
         with database.write() if "://" in server.location else database.read() as connection:
             sites.get(connection, SITE, lock=True)  # as an import does; SQLite has one lock for everything

@@ -4,20 +4,22 @@ import itertools
 import math
 import threading
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import httpx
 import msgspec
 import numpy as np
 
 from radiofix.demo import scene
-from radiofix.demo.installation import CARTS, SITE, Secrets, name_of
+from radiofix.demo.installation import CARTS, PUMPS, SITE, Secrets, name_of
 from radiofix.evaluation import simulator
 from radiofix.model.structs import Scan
 from radiofix.util.arrays import Array
 
 _WALKING_M_S, _ROLLING_M_S = 1.6, 0.7
 _VISITORS = 20  # scans a second, which the monitor learns from
+_PAST_S, _PAST_STEP_S = 3600, 5  # the assets' backlog, so that their history has something to show
+_SILENT, _SILENT_FOR_S = "pump-4", 17 * 60
 _CART_ROUNDS = (
     (0, ((3, 12), (42, 12), (42, 4), (42, 12), (3, 12))),
     (0, ((40, 20), (40, 12), (28, 12), (28, 4), (28, 12), (40, 12), (40, 20))),
@@ -39,7 +41,7 @@ class Move(msgspec.Struct, frozen=True):
 
 class Cast:
     def __init__(self) -> None:
-        self._world = scene.world()
+        self._world, self._start = scene.world(), datetime.now(UTC)
         on_the_ground = self._world.transmitters[: scene.ACCESS_POINTS]
         outermost_first = np.argsort(-np.hypot(on_the_ground["x_m"] - 24, on_the_ground["y_m"] - 12))
         self._to_move = itertools.cycle(outermost_first.tolist())
@@ -47,6 +49,8 @@ class Cast:
         self._cart_rounds = [simulator.drive(corners, _ROLLING_M_S) for _, corners in _CART_ROUNDS]
         for steps, (floor, _) in zip(self._cart_rounds, _CART_ROUNDS, strict=True):
             steps["floor"] = floor
+        self._pumps = simulator.scattered(self._world.area, len(PUMPS), seed=0)
+        self._pumps["floor"], self._pumps["x_m"], self._pumps["y_m"] = zip(*PUMPS.values(), strict=True)
 
     def move_an_access_point(self) -> Move:
         """To the opposite side of the building."""
@@ -64,18 +68,27 @@ class Cast:
                 with suppress(httpx.TransportError):  # the server is stopping
                     client.post(path, params=query, content=msgspec.json.encode(body), headers=headers)
 
+            past = [scan for second in range(-_PAST_S, 0, _PAST_STEP_S) for scan in self._assets(second)]
+            for start in range(0, len(past), 500):
+                send("/locate/batch", keys.gateway_key, {"scans": past[start : start + 500]}, track="true")
             for second in itertools.count():
                 # The whole round so far, because satellite errors drift and the last fix ages indoors.
                 walked = self._round[: second % len(self._round) + 1]
                 phone = self._heard(walked, second // len(self._round), len(walked) - 1)[0]
                 send("/locate", keys.device_key, phone, device="Simulated phone", track="true")
-                carts = np.concatenate([steps[[second % len(steps)]] for steps in self._cart_rounds])
-                for name, scan in zip(CARTS, self._heard(carts, second), strict=True):
-                    send("/locate", keys.gateway_key, scan, device=name, track="true")
+                send("/locate/batch", keys.gateway_key, {"scans": self._assets(second)}, track="true")
                 visitors = simulator.scattered(self._world.area, _VISITORS, seed=second)
                 send("/locate/batch", keys.device_key, {"scans": self._heard(visitors, second)})
                 if stop.wait(1.0):
                     return
+
+    def _assets(self, second: int) -> list[Scan]:
+        """What they hear so many seconds after the start. Earlier ones are dated back."""
+        steps = np.concatenate([*(steps[[second % len(steps)]] for steps in self._cart_rounds), self._pumps])
+        time = datetime.now(UTC) if second >= 0 else self._start + timedelta(seconds=second)
+        scans = zip([*CARTS, *PUMPS], self._heard(steps, second + _PAST_S), strict=True)
+        heard = ((name, scan) for name, scan in scans if name != _SILENT or second < -_SILENT_FOR_S)
+        return [msgspec.structs.replace(scan, device=name, time=time) for name, scan in heard]
 
     def _heard(self, steps: Array, seed: int, first: int = 0) -> list[Scan]:
         scans = simulator.listen(self._world, steps, seed=seed)[first:]

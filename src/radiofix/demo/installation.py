@@ -11,9 +11,10 @@ from radiofix.evaluation import simulator
 from radiofix.formats.pictures import read_picture
 from radiofix.model.frames import ControlPoint, Plane
 from radiofix.model.listed import Listed
-from radiofix.schemas.accounts import ROLES, NewAsset, NewKey, Reader
+from radiofix.schemas.accounts import ROLES, NewAsset, NewKey
 from radiofix.schemas.inventory import InventoryEdit
 from radiofix.schemas.plans import Outline, Placement, PlanSettings
+from radiofix.schemas.rules import NewRule
 from radiofix.service import Database, Progress, assets
 from radiofix.service.access.callers import OPERATOR
 from radiofix.service.access.keys import issue_key
@@ -22,6 +23,8 @@ from radiofix.service.devices import keep_history
 from radiofix.service.fieldwork.acceptance import add_test_walk
 from radiofix.service.fieldwork.places import draw_place
 from radiofix.service.fieldwork.plans import add_plan
+from radiofix.service.history.retention import set_retention
+from radiofix.service.rules import add_rule
 from radiofix.service.sites import create_site, georeference_site
 from radiofix.service.surveys.imports import Upload, import_surveys
 from radiofix.service.surveys.inventory import edit_inventory
@@ -29,6 +32,8 @@ from radiofix.store import sites
 
 SITE, USER = "simulated-campus", "demo"
 CARTS = {"cart-1": "Post trolley", "cart-2": "Tool cart", "cart-3": "Cleaning robot"}
+# These stand still: each has a floor, x_m and y_m.
+PUMPS = {"pump-1": (0, 20, 20), "pump-2": (0, 42, 19), "pump-3": (1, 16, 5), "pump-4": (0, 6, 19)}
 
 
 class Secrets(NamedTuple):
@@ -55,6 +60,9 @@ def stage(database: Database, progress: Progress) -> Secrets:
             corners = [[west, south], [east, south], [east, north], [west, north]]
             outline = Outline(place, [list(map(float, each)) for each in corners], floor)
             draw_place(database, caller, SITE, outline, extend=True)
+    draw_place(
+        database, caller, SITE, Outline("Charging bay", [[39.0, 1.0], [45.0, 1.0], [45.0, 7.0], [39.0, 7.0]], "0")
+    )
 
     world = replace(scene.world(), origin=None)  # so that the survey is in metres
     indoors = simulator.listen(world, simulator.grid(world.area, spacing_m=2, repeats=2), seed=1)
@@ -70,6 +78,14 @@ def stage(database: Database, progress: Progress) -> Secrets:
         add_test_walk(connection, sites.get(connection, SITE), "Simulated walks", test)
 
     keep_history(database, caller, 1)
-    assets.enrol(database, caller, [NewAsset(name, label, readers=[Reader(USER)]) for name, label in CARTS.items()])
+    carts = [NewAsset(name, label, kind="cart") for name, label in CARTS.items()]
+    assets.enrol(database, caller, carts + [NewAsset(name, f"Pump {name[-1]}", kind="pump") for name in PUMPS])
+    set_retention(database, caller, 7)
+    for rule in (
+        NewRule("Cart at the charger", "entered", SITE, "Charging bay", "cart"),
+        NewRule("No pump in Stores", "too_few", SITE, "Stores", "pump", count=1),
+        NewRule("Silent for a minute", "not_heard", duration_s=60),
+    ):
+        add_rule(database, caller, rule)
     wanted = NewKey("Simulated phone", ["locate", "track"]), NewKey("Simulated carts", gateway=True)
     return Secrets(password, *(str(issue_key(database, caller, USER, each).secret) for each in wanted))

@@ -18,6 +18,7 @@ from radiofix.service import Database
 from radiofix.service.access.callers import EVENTS, Caller, caller_of
 from radiofix.service.devices import LATEST_LIFETIME_S
 from radiofix.service.events import Published, publish
+from radiofix.service.history.points import AssetFix, keep_fixes
 from radiofix.service.operations.logs import record_error
 from radiofix.service.operations.metrics import Series
 from radiofix.service.refusals import keep_refusals
@@ -115,7 +116,7 @@ def _store(connection: Connection, reports: Sequence[Report]) -> None:
         for each, device_id, _ in known
     ]
     changes = follow_visits(connection, heard, latest_us)
-    news, stamps_us, points, newest = [], [], [], {}
+    news, stamps_us, points, of_assets, newest = [], [], [], [], {}
     for (report, device_id, history_days), its_changes in zip(known, changes, strict=True):
         row = {"device_id": device_id, "time_us": report.time_us, "site_id": report.site_id}
         row["fix"] = msgspec.json.encode(report.fix)  # type: ignore[assignment]
@@ -123,6 +124,8 @@ def _store(connection: Connection, reports: Sequence[Report]) -> None:
         if history_days:
             points.append(row | {"stored_us": report.received_us, "expires_us": expires_us})
         before_us = latest_us.get(device_id, report.time_us)
+        if report.asset_id:
+            of_assets.append(AssetFix(device_id, report.site_id, report.time_us, report.fix, before_us))
         if report.time_us >= before_us:  # a backlog does not move a device into the past
             latest_us[device_id] = report.time_us
             newest[device_id] = row | {"expires_us": None if report.asset_id else expires_us}, report
@@ -132,6 +135,7 @@ def _store(connection: Connection, reports: Sequence[Report]) -> None:
                 stamps_us.append(report.received_us)
     last = [row | {"scan": _scan_of(report), "received_us": report.received_us} for row, report in newest.values()]
     devices.add_fixes(connection, points, last)
+    keep_fixes(connection, of_assets)
     publish(connection, news, stamps_us)
 
 

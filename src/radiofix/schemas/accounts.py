@@ -112,7 +112,7 @@ class Reader(Record, frozen=True):
 
 
 class NewAsset(Record, frozen=True):
-    """What is left out stays as it was."""
+    """What is left out stays as it was. A new asset without `readers` is shared with you."""
 
     name: DeviceName
     label: Label | None = None
@@ -120,3 +120,4 @@ class NewAsset(Record, frozen=True):
     readers: Annotated[list[Reader], Meta(max_length=1000)] | None = None
     new: Annotated[bool, Meta(description="Refuse, rather than update, an asset that has this name.")] = False
     was: Was = None
+    kind: Label | None = None

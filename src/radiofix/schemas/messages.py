@@ -58,12 +58,20 @@ class Device(Struct, frozen=True):
 
 
 class Asset(Struct, frozen=True):
-    """`tag` is the id of its BLE tag. Only those with whom it is shared are given `latest`."""
+    """`tag` is the id of its BLE tag. Only those with whom it is shared are given `latest` and what follows from it.
+
+    It is `missing` unless it has a fix of the last five minutes. `places` are those that it is visiting.
+    """
 
     name: str
     label: str
     tag: str | None
     latest: Sighting | None = None
+    kind: str = ""
+    age_s: float | None = None
+    missing: bool = False
+    places: list[str] = []
+    distance_m: float | None = None
 
 
 class Problem(Struct, frozen=True):

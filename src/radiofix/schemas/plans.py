@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import UNSET, Meta, Struct, UnsetType, field
 
-from radiofix.model.structs import Metres, Position, Record
+from radiofix.model.structs import Longitude, Metres, Position, Record
 from radiofix.schemas.accounts import RowId
 from radiofix.schemas.edits import Was
 
@@ -17,12 +17,25 @@ Corner = Annotated[list[Metres], Meta(min_length=2, max_length=2)]
 
 
 class Placement(Record, frozen=True, omit_defaults=False):
-    """Where a picture lies: its bottom left corner, its width, and its turn anticlockwise about that corner."""
+    """Where a picture lies: its bottom left corner, its width, and its turn anticlockwise about that corner.
+
+    On a site in degrees, `x_m` and `y_m` are counted east and north from `lat` and `lon`.
+    """
 
     width_m: Annotated[float, Meta(ge=0.5, le=100_000)]
     x_m: Metres = 0.0
     y_m: Metres = 0.0
     rotation_deg: Annotated[float, Meta(ge=-360, le=360)] = 0.0
+    lat: Annotated[float, Meta(ge=-85, le=85)] | UnsetType = UNSET
+    lon: Longitude | UnsetType = UNSET
+
+    def __post_init__(self) -> None:
+        if (self.lat is UNSET) != (self.lon is UNSET):
+            raise ValueError("lat and lon go together")
+
+    @property
+    def geographic(self) -> bool:
+        return self.lat is not UNSET
 
 
 class PlanSettings(Record, frozen=True, omit_defaults=False):

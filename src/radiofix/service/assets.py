@@ -4,16 +4,16 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 import msgspec
+from msgspec.structs import replace
 
 from radiofix.errors import ConflictError, InputError, NotFoundError
+from radiofix.formats.vendors.receivers import identities
 from radiofix.model.ids import IDENTIFY, Radio
 from radiofix.schemas.accounts import NewAsset, Page, Reader
 from radiofix.schemas.edits import require_unchanged
-from radiofix.schemas.messages import Asset
 from radiofix.service import Database
-from radiofix.service.access.callers import Caller, changing_access
+from radiofix.service.access.callers import OPERATOR, Caller, changing_access
 from radiofix.service.access.users import get_user
-from radiofix.service.devices import latest_of
 from radiofix.service.events import ask_to_refresh
 from radiofix.service.operations.logs import audit
 from radiofix.store import Connection, Row, accounts, devices
@@ -28,6 +28,7 @@ class Enrolment(msgspec.Struct, frozen=True):
     label: str
     tag: str | None
     readers: list[Reader]
+    kind: str
 
 
 class Enrolled(msgspec.Struct, frozen=True):
@@ -36,7 +37,7 @@ class Enrolled(msgspec.Struct, frozen=True):
 
 
 def enrol(database: Database, caller: Caller, assets: Sequence[NewAsset]) -> Enrolled:
-    """Add or update them, all or none."""
+    """Add or update them, all or none. A new one is shared with its enroller, unless it names its readers."""
     if len(assets) > MAX_ENROLLED_AT_ONCE:
         raise InputError(f"at most {MAX_ENROLLED_AT_ONCE:,} assets can be enrolled at once")
     with changing_access(database) as connection:
@@ -48,7 +49,11 @@ def enrol(database: Database, caller: Caller, assets: Sequence[NewAsset]) -> Enr
         devices.save_assets(connection, {stored[name].id: values for name, values in changed.items()}, new)
         if enrolled := [name for name in wanted if name in changed or name not in stored]:
             audit(connection, caller, "asset.enrol", _listed(enrolled), f"{len(new)} added, {len(changed)} changed")
-        _share(connection, caller, [asset for asset in assets if asset.readers is not None])
+        own = None if caller == OPERATOR else [Reader(caller.name)]
+        shared = [
+            each if each.name in stored or each.readers is not None else replace(each, readers=own) for each in assets
+        ]
+        _share(connection, caller, [asset for asset in shared if asset.readers is not None])
     return Enrolled(len(new), len(assets) - len(new))
 
 
@@ -67,16 +72,8 @@ def remove_asset(database: Database, caller: Caller, name: str) -> None:
         audit(connection, caller, "asset.remove", name)
 
 
-def shared_assets(database: Database, caller: Caller, cursor: int | None, limit: int) -> Page[Asset]:
-    """With their latest positions."""
-    with database.read() as connection:
-        found, rest = devices.page_of_shared(connection, caller.user_id, caller.key_id, caller.device, cursor, limit)
-        latest = latest_of(connection, caller, [row.id for row in found])
-    return Page([Asset(row.name, row.label, row.tag, latest.get(row.id)) for row in found], rest)
-
-
 def _enrolments(connection: Connection, found: Sequence[Row]) -> list[Enrolment]:
-    shown = {row.id: Enrolment(row.name, row.label, row.tag, []) for row in found}
+    shown = {row.id: Enrolment(row.name, row.label, row.tag, [], row.kind) for row in found}
     names = accounts.user_names(connection)
     for share in devices.shares(connection, shown):
         shown[share.device_id].readers.append(Reader(names[share.user_id], share.key_id))
@@ -100,7 +97,7 @@ def _listed(names: Sequence[str]) -> str:
 
 
 def _details(row: Row) -> dict[str, str | None]:
-    return {"label": row.label, "tag": row.tag}
+    return {"label": row.label, "tag": row.tag, "kind": row.kind}
 
 
 def _merged(stored: dict[str, Row], assets: Sequence[NewAsset]) -> dict[str, dict[str, str | None]]:
@@ -110,14 +107,16 @@ def _merged(stored: dict[str, Row], assets: Sequence[NewAsset]) -> dict[str, dic
         if asset.name in seen:
             raise InputError(f"the asset {asset.name!r} is listed twice")
         seen.add(asset.name)
-        values = wanted.setdefault(asset.name, {"label": "", "tag": None})
+        values = wanted.setdefault(asset.name, {"label": "", "tag": None, "kind": ""})
         if asset.label is not None:
             values["label"] = asset.label
+        if asset.kind is not None:
+            values["kind"] = asset.kind.strip()
         if asset.tag is not None:
             values["tag"] = IDENTIFY[Radio.BLE](asset.tag)[1] or None
-    holders: dict[int, str] = {}
+    holders: dict[str, str] = {}
     for name, values in wanted.items():
-        if (tag := values["tag"]) and (other := holders.setdefault(IDENTIFY[Radio.BLE](tag)[0], name)) != name:
+        if (tag := values["tag"]) and (other := holders.setdefault(identities(tag)[0], name)) != name:
             raise ConflictError(f"{other} and {name} cannot both have the tag {tag}")
     return wanted
 

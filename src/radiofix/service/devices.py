@@ -7,8 +7,9 @@ import msgspec
 from radiofix.errors import ForbiddenError, NotFoundError
 from radiofix.model.records import moment
 from radiofix.model.scans import DAY_US
-from radiofix.model.structs import Scan
+from radiofix.model.structs import Fix, Scan
 from radiofix.schemas.accounts import Page
+from radiofix.schemas.assets import OwnTrack
 from radiofix.schemas.edits import Was, require_confirmed, require_unchanged
 from radiofix.schemas.messages import Device, Sighting
 from radiofix.service import Database
@@ -20,6 +21,7 @@ from radiofix.store import Connection, Row, accounts, clock, devices
 # Without history, a person's latest fix is all that is kept, and only this long.
 LATEST_LIFETIME_S = 600
 _EXPORTED_AT_ONCE = 10_000
+_NEVER_US = 2**62
 
 
 class _History(msgspec.Struct):
@@ -54,20 +56,26 @@ def latest_scan(database: Database, caller: Caller, name: str) -> Scan:
     return msgspec.json.decode(row.scan, type=Scan)
 
 
-def track_of(database: Database, caller: Caller, name: str, cursor: int | None, limit: int) -> Page[Sighting]:
-    """In the order of arrival."""
+def latest_fix(connection: Connection, caller: Caller, name: str) -> Fix | None:
+    return next((each.fix for each in latest_of(connection, caller, [_own(connection, caller, name)]).values()), None)
+
+
+def track_of(database: Database, caller: Caller, asked: OwnTrack, cursor: int | None, limit: int) -> Page[Sighting]:
+    """In the order of time."""
     with database.read() as connection:
-        found, rest = devices.page_of_history(connection, _own(connection, caller, name), cursor, limit)
+        device_id = _own(connection, caller, asked.device)
+        found, rest = devices.page_of_history(
+            connection, device_id, asked.limits_us(-_NEVER_US, _NEVER_US), cursor, limit
+        )
         names = devices.site_names(connection)
     return Page([_sighting(row, names) for row in found if caller.may_use(row.site_id)], rest)
 
 
-def whole_track(database: Database, caller: Caller, name: str) -> list[Sighting]:
-    """In the order of time."""
-    found = (page := track_of(database, caller, name, None, _EXPORTED_AT_ONCE)).items
+def whole_track(database: Database, caller: Caller, asked: OwnTrack) -> list[Sighting]:
+    found = (page := track_of(database, caller, asked, None, _EXPORTED_AT_ONCE)).items
     while page.next:
-        found += (page := track_of(database, caller, name, page.next, _EXPORTED_AT_ONCE)).items
-    return sorted(found, key=lambda each: each.time)
+        found += (page := track_of(database, caller, asked, page.next, _EXPORTED_AT_ONCE)).items
+    return found
 
 
 def forget_device(database: Database, caller: Caller, name: str) -> None:

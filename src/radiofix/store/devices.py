@@ -52,12 +52,24 @@ def page(connection: Connection, user_id: int | None, only: str | None, cursor: 
     return rows.page(connection, devices, cursor, limit, *_only(only), user_id=user_id)
 
 
-def page_of_shared(
-    connection: Connection, user_id: int, key_id: int | None, only: str | None, cursor: int | None, limit: int
-) -> rows.Page:
+def shared_ids(
+    user_id: int, key_id: int | None, names: Iterable[str | None], kind: str | None = None
+) -> sa.Select[Any]:
+    """A query for the assets that a user may read with this key, and that have each of the names and the kind."""
     mine = (readers.c.user_id == user_id) & (readers.c.key_id.is_(None) | (readers.c.key_id == key_id))
-    shared = devices.c.id.in_(sa.select(readers.c.device_id).where(mine))
-    return rows.page(connection, devices, cursor, limit, shared, *_only(only), user_id=None)
+    asset = devices.alias()
+    wanted = [asset.c.name == name for name in names if name is not None] + [asset.c.kind == kind] * (kind is not None)
+    return sa.select(readers.c.device_id).join(asset).where(mine, asset.c.user_id.is_(None), *wanted)
+
+
+def any_of(connection: Connection, ids: sa.Select[Any]) -> bool:
+    return connection.scalar(ids.limit(1)) is not None
+
+
+def shared(connection: Connection, ids: sa.Select[Any]) -> Sequence[Row]:
+    """Each with the `fix`, `site_id` and `time_us` of any latest fix."""
+    query = sa.select(devices, *latest_fixes.c["fix", "site_id", "time_us"]).outerjoin(latest_fixes)
+    return connection.execute(query.where(devices.c.id.in_(ids)).order_by(devices.c.id)).all()
 
 
 def _only(name: str | None) -> list[rows.Condition]:
@@ -141,9 +153,17 @@ def add_fixes(
     rows.put(connection, latest_fixes, newest)
 
 
-def page_of_history(connection: Connection, device_id: int, cursor: int | None, limit: int) -> rows.Page:
-    alive = track_points.c.expires_us > clock.now_us()
-    return rows.page(connection, track_points, cursor, limit, alive, device_id=device_id)
+def page_of_history(
+    connection: Connection, device_id: int, period_us: tuple[int, int], cursor: int | None, limit: int
+) -> rows.Page:
+    """In the order of time. The cursor is a point's id; if that has expired, the list starts again."""
+    order = track_points.c["time_us", "id"]
+    query = sa.select(track_points).filter_by(device_id=device_id).where(track_points.c.expires_us > clock.now_us())
+    if cursor and (last := rows.first(connection, track_points, id=cursor, device_id=device_id)):
+        query = query.where(sa.tuple_(*order) > (last.time_us, last.id))
+    query = query.where(track_points.c.time_us.between(*period_us)).order_by(*order)
+    found = connection.execute(query.limit(limit + 1)).all()
+    return found[:limit], found[limit - 1].id if len(found) > limit else None
 
 
 def site_names(connection: Connection) -> dict[int, str]:

@@ -1,8 +1,10 @@
 """Assets' history: where they were, and their visits to places. No person's device is ever in it."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from typing import Any, NamedTuple, Protocol
 
+import numpy as np
 import sqlalchemy as sa
 from sqlalchemy import Connection
 
@@ -13,6 +15,8 @@ from radiofix.store.tables.devices import asset_points as points
 from radiofix.store.tables.devices import asset_visits as visits
 from radiofix.store.tables.devices import devices
 from radiofix.store.tables.surveys import sites
+from radiofix.store.tables.visits import presences
+from radiofix.util.arrays import Array
 
 # The `left_us` of a visit that goes on.
 OPEN_US = 2**62
@@ -29,6 +33,15 @@ Assets = sa.Select[Any]
 class Period(NamedTuple):
     since_us: int
     until_us: int
+
+
+class Where(NamedTuple):
+    """Whose visits, and to which places."""
+
+    assets: Assets
+    site_ids: Sequence[int]
+    places: Sequence[str]
+    few_assets: bool
 
 
 class Point(NamedTuple):
@@ -77,7 +90,7 @@ def keep_points(connection: Connection, changed: Iterable[Point]) -> None:
 def points_at(connection: Connection, device_ids: Sequence[int], time_us: int = OPEN_US) -> dict[int, Point]:
     """Each asset's last point that began by then."""
     found = (connection.execute(_LAST_POINTS, {"ids": part, "time_us": time_us}) for part in chunks(device_ids))
-    return {row[0]: Point(*row) for part in found for row in part.all()}
+    return {row[0]: Point._make(row) for part in found for row in part.all()}
 
 
 def _last_points() -> sa.Select[Any]:
@@ -101,16 +114,19 @@ def _points_during(period: Period) -> list[rows.Condition]:
 
 
 def track(
-    connection: Connection, device_id: int, period: Period, site_ids: Iterable[int] | None = None, *,
-    after_us: int | None = None, limit: int | None = None,
-) -> list[Point]:  # fmt: skip
-    """In the order of time, in these sites or anywhere."""
+    connection: Connection, device_id: int, period: Period, *, after_us: int | None = None, limit: int | None = None
+) -> list[Point]:
+    """In the order of time."""
     where = _points_during(period)
-    if site_ids is not None:
-        where.append(points.c.site_id.in_(site_ids))
     if after_us is not None:
         where.append(points.c.time_us > after_us)
     return [Point(*row) for row in rows.find(connection, points, *where, limit=limit, device_id=device_id)]
+
+
+def any_latitude(connection: Connection, assets: Assets, site_id: int, period: Period) -> float | None:
+    query = sa.select(points.c.lat).where(points.c.device_id.in_(assets), *_points_during(period))
+    lat: float | None = connection.scalar(query.where(points.c.site_id == site_id, points.c.lat.is_not(None)).limit(1))
+    return lat
 
 
 def dwell_by_square(
@@ -136,19 +152,33 @@ def keep_visits(connection: Connection, changes: Sequence[Visit]) -> None:
     """Visits that began or ended, in the order in which they did. Those of people are passed over."""
     if not (changes := [each for each in changes if each.user_id is None]) or not days(connection):
         return
-    last = {(each.site_id, each.place, each.device_id): each for each in changes}
-    was_open = sa.delete(visits).filter_by(lasting=True, left_us=OPEN_US)
-    was_open = was_open.filter_by(site_id=sa.bindparam("s"), place=sa.bindparam("p"), device_id=sa.bindparam("d"))
-    connection.execute(was_open, [dict(zip("spd", key, strict=True)) for key in last])
-    kept = [
-        each for each in changes if each.left_us is not None or each is last[each.site_id, each.place, each.device_id]
-    ]
-    insert_new(connection, visits, [_row(each, OPEN_US if each.left_us is None else each.left_us) for each in kept])
+    open_us = sa.select(*visits.c["site_id", "place", "device_id", "entered_us"]).filter_by(
+        lasting=True, left_us=OPEN_US
+    )
+    going_on: dict[Any, int] = {}
+    for part in chunks(list({each.device_id for each in changes})):
+        going_on |= {row[:3]: row.entered_us for row in connection.execute(open_us.where(visits.c.device_id.in_(part)))}
+        rows.remove(connection, visits, visits.c.device_id.in_(part), lasting=True, left_us=OPEN_US)
+    kept = []
+    for each in changes:
+        key = each.site_id, each.place, each.device_id
+        if each.left_us is None:
+            going_on[key] = each.entered_us
+        elif (entered_us := going_on.pop(key, each.entered_us)) <= each.left_us:
+            kept.append(_row(*key, entered_us, each.left_us))
+    insert_new(connection, visits, kept + [_row(*key, entered_us, OPEN_US) for key, entered_us in going_on.items()])
 
 
-def _row(visit: Visit | Row, left_us: int) -> dict[str, Any]:
-    row = {name: getattr(visit, name) for name in ("site_id", "place", "device_id", "entered_us")}
-    return row | {"left_us": left_us, "lasting": left_us - visit.entered_us > DAY_US}
+def _row(site_id: int, place: str, device_id: int, entered_us: int, left_us: int) -> dict[str, Any]:
+    row = {"site_id": site_id, "place": place, "device_id": device_id, "entered_us": entered_us, "left_us": left_us}
+    return row | {"lasting": left_us - entered_us > DAY_US}
+
+
+def begin_open_visits(connection: Connection, now_us: int) -> None:
+    """The assets that are in a place as history is turned on enter it now."""
+    inside = sa.select(*presences.c["site_id", "place", "device_id"]).join(devices)
+    found = connection.execute(inside.where(presences.c.entered_us.is_not(None), devices.c.user_id.is_(None)))
+    insert_new(connection, visits, [_row(row.site_id, row.place, row.device_id, now_us, OPEN_US) for row in found])
 
 
 def end_open_visits(connection: Connection) -> None:
@@ -156,7 +186,11 @@ def end_open_visits(connection: Connection) -> None:
     found = rows.find(connection, visits, left_us=OPEN_US)
     heard_us = {id_: point.until_us for id_, point in points_at(connection, [row.device_id for row in found]).items()}
     rows.remove(connection, visits, left_us=OPEN_US)
-    insert_new(connection, visits, [_row(row, max(row.entered_us, heard_us.get(row.device_id, 0))) for row in found])
+    ended = [
+        (row.site_id, row.place, row.device_id, row.entered_us, max(row.entered_us, heard_us.get(row.device_id, 0)))
+        for row in found
+    ]
+    insert_new(connection, visits, [_row(*each) for each in ended])
 
 
 def rename_place(connection: Connection, site_id: int, old: str, new: str) -> None:
@@ -185,28 +219,42 @@ def _visits_during(period: Period, *where: rows.Condition) -> list[sa.Select[Any
     return [brief, overlapping.filter_by(lasting=True)]
 
 
-def _in_places(assets: Assets, site_id: int, places: Sequence[str]) -> list[rows.Condition]:
-    # Adding 0 keeps a planner from going through the assets one by one.
-    return [visits.c.site_id == site_id, visits.c.place.in_(places), (visits.c.device_id + 0).in_(assets)]
+def _matching(where: Where) -> list[rows.Condition]:
+    # Adding 0 keeps a planner from the index that would read more.
+    device_id = visits.c.device_id if where.few_assets else visits.c.device_id + 0
+    site_id = visits.c.site_id + 0 if where.few_assets else visits.c.site_id
+    return [site_id.in_(where.site_ids), visits.c.place.in_(where.places), device_id.in_(where.assets)]
 
 
-def visits_to(
-    connection: Connection, assets: Assets, site_id: int, places: Sequence[str], period: Period
-) -> Sequence[Row]:
-    return connection.execute(sa.union_all(*_visits_during(period, *_in_places(assets, site_id, places)))).all()
+def visits_during(connection: Connection, where: Where, period: Period, skip: int, limit: int) -> Sequence[Row]:
+    """In the order of entering, each with its asset's `name` and `kind`."""
+    found = sa.union_all(*_visits_during(period, *_matching(where))).subquery()
+    query = sa.select(found, *devices.c["name", "kind"]).join(devices, devices.c.id == found.c.device_id)
+    order = found.c["entered_us", "device_id", "site_id", "place", "left_us"]
+    return connection.execute(query.order_by(*order).offset(skip).limit(limit)).all()
 
 
-def visits_by(connection: Connection, assets: Assets, period: Period) -> Sequence[Row]:
-    return connection.execute(sa.union_all(*_visits_during(period, visits.c.device_id.in_(assets)))).all()
+def visits_at(connection: Connection, assets: Assets, time_us: int) -> Sequence[Row]:
+    during = _visits_during(Period(time_us, time_us), visits.c.device_id.in_(assets), visits.c.left_us > time_us)
+    return connection.execute(sa.union_all(*during)).all()
+
+
+def spans(connection: Connection, where: Where, period: Period) -> Array:
+    """When each visit was entered and left: shape (visits, 2)."""
+    parts = (
+        part.with_only_columns(visits.c.entered_us, visits.c.left_us)
+        for part in _visits_during(period, *_matching(where))
+    )
+    return np.fromiter(chain.from_iterable(connection.execute(sa.union_all(*parts)).all()), np.int64).reshape(-1, 2)
 
 
 def dwell(
-    connection: Connection, assets: Assets, site_id: int, places: Sequence[str], period: Period, *, by_asset: bool
+    connection: Connection, where: Where, period: Period, *, by_asset: bool
 ) -> Iterator[tuple[str, int | None, int, int]]:
     """Places, each with an asset or None, a number of visits, and their time within the period. Any may come twice."""
     inside_us = sa.func.sum(_overlap_us(visits.c.entered_us, visits.c.left_us, period))
     groups = [visits.c.place, *[visits.c.device_id] * by_asset]
-    for part in _visits_during(period, *_in_places(assets, site_id, places)):
+    for part in _visits_during(period, *_matching(where)):
         for row in connection.execute(part.with_only_columns(*groups, sa.func.count(), inside_us).group_by(*groups)):
             yield row[0], row[1] if by_asset else None, row[-2], int(row[-1])
 
@@ -227,8 +275,11 @@ def any_before(connection: Connection, time_us: int) -> bool:
     return any(connection.scalar(_holders(table, where).limit(1)) for table, where in _expiring(time_us))
 
 
-def remove_before(database: Transactions, time_us: int) -> Iterator[None]:
-    """A few rows in each transaction. It yields between them, so that the caller can let other writers in."""
+def remove_before(database: Transactions, time_us: int, for_days: int) -> Iterator[None]:
+    """A few rows in each transaction, until the days to keep are no longer `for_days`.
+
+    It yields between transactions, so that the caller can let other writers in.
+    """
     for table, where in _expiring(time_us):
         with database.read() as connection:
             device_ids = list(connection.scalars(_holders(table, where)))
@@ -239,6 +290,8 @@ def remove_before(database: Transactions, time_us: int) -> Iterator[None]:
         while device_ids:
             removed = 0
             with database.write() as connection:
+                if days(connection) != for_days:
+                    return
                 while device_ids and removed < _REMOVED_AT_ONCE:
                     count = connection.execute(removal, {"asset": device_ids[-1]}).rowcount
                     removed += max(count, _REMOVED_AT_ONCE // 50)  # a statement has its own cost
@@ -248,4 +301,5 @@ def remove_before(database: Transactions, time_us: int) -> Iterator[None]:
 
 
 def drop_deleted_sites(connection: Connection) -> None:
-    rows.remove(connection, points, points.c.site_id.is_not(None), points.c.site_id.not_in(sa.select(sites.c.id)))
+    for table in (points, visits):
+        rows.remove(connection, table, table.c.site_id.is_not(None), table.c.site_id.not_in(sa.select(sites.c.id)))

@@ -45,7 +45,7 @@ def test_assets_are_not_overwritten_and_accounts_are_disabled(me, sqlite_server)
     me.press("Save")
     me.refused(409, "already an asset named")
     assert adam.get(f"{API}/assets").json()["items"] == [
-        {"name": "cart", "label": "Trolley", "tag": None, "readers": []}
+        {"name": "cart", "label": "Trolley", "kind": "", "tag": None, "readers": []}
     ]
 
     me.open("/admin/users")

@@ -24,7 +24,7 @@ T = TypeVar("T")
 
 MAX_BYTES, MAX_ROWS, _MAX_VALUES = 2**24, 200_000, 2_000_000
 # Each column with its other names. The first is required.
-_ASSET_COLUMNS = {"name": "asset", "label": "description", "tag": "", "readers": ""}
+_ASSET_COLUMNS = {"name": "asset", "label": "description", "kind": "type category", "tag": "", "readers": ""}
 
 
 def read_assets(data: bytes) -> list[NewAsset]:

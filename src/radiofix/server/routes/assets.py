@@ -4,10 +4,13 @@ from litestar.params import JSONBody
 
 from radiofix.model.structs import Record
 from radiofix.schemas.accounts import NewAsset, Page
+from radiofix.schemas.assets import Search
 from radiofix.schemas.messages import Asset
 from radiofix.server.calls import API, MIB, PAGE, Call, Cursor, Limit, PathName, route
+from radiofix.server.lists import Format, asked, listed, parameters
 from radiofix.service import Database, assets
 from radiofix.service.access.callers import Caller
+from radiofix.service.asset_search import find_assets
 from radiofix.service.assets import Enrolled, Enrolment
 
 
@@ -15,10 +18,10 @@ class NewAssets(Record, frozen=True):
     assets: list[NewAsset]
 
 
-@route("GET", f"{API}/me/assets", "assets")
-def shared(request: Call, cursor: Cursor = None, limit: Limit = PAGE) -> Page[Asset]:
-    """The assets shared with you, with their latest positions."""
-    return assets.shared_assets(request.database, request.caller, cursor, limit)
+@route("GET", f"{API}/me/assets", "assets", query=parameters(Search))
+async def shared(request: Call, cursor: Cursor = None, limit: Limit = PAGE, form: Format = "json") -> Page[Asset]:
+    """Find the assets shared with you, and where they are or were."""
+    return await listed(request, find_assets, asked(request, Search), cursor, limit, form, "assets")
 
 
 @route("GET", f"{API}/assets", "users")
@@ -43,7 +46,7 @@ def _enrol_csv(database: Database, caller: Caller, body: bytes) -> Enrolled:
 async def enrol_csv(request: Call) -> Enrolled:
     """Enrol or update assets from a CSV file.
 
-    It has a `name` column, and any of `label`, `tag` and `readers` (user names, or `user#7` for key 7).
+    It has a `name` column, and any of `label`, `kind`, `tag` and `readers` (user names, or `user#7` for key 7).
     """
     return await request.worker.side_process.run(_enrol_csv, request.caller, await request.body())
 

@@ -7,17 +7,19 @@ from litestar.params import JSONBody, QueryParameter
 from msgspec import Meta
 
 from radiofix.errors import FrameError
-from radiofix.formats.export import tracks
+from radiofix.formats.export import histories, tracks
 from radiofix.model.structs import Record, Scan
 from radiofix.schemas.accounts import MAX_HISTORY_DAYS, Page
+from radiofix.schemas.assets import OwnTrack, Period
 from radiofix.schemas.edits import Confirm, Was
 from radiofix.schemas.messages import Device, Sighting
 from radiofix.server.calls import API, PAGE, Call, Cursor, Limit, PathName, route
+from radiofix.server.lists import Format, asked, paged, parameters
 from radiofix.service import Database, devices
 from radiofix.service.access.callers import Caller
 
 _DEVICE = API + "/me/devices/{device:str}"
-_FORMATS = {"geojson": (tracks.geojson, tracks.GEOJSON_TYPE), "gpx": (tracks.gpx, tracks.GPX_TYPE)}
+_TYPES = {"geojson": tracks.GEOJSON_TYPE, "gpx": tracks.GPX_TYPE, "csv": "text/csv"}
 
 
 class History(Record, frozen=True):
@@ -44,29 +46,39 @@ def scan(request: Call, device: PathName) -> Scan:
     return devices.latest_scan(request.database, request.caller, device)
 
 
-@route("GET", f"{_DEVICE}/track", "track")
-def track(request: Call, device: PathName, cursor: Cursor = None, limit: Limit = PAGE) -> Page[Sighting]:
-    """A device's history, in the order of arrival."""
-    return devices.track_of(request.database, request.caller, device, cursor, limit)
+def _own_track(request: Call, device: str) -> OwnTrack:
+    period = asked(request, Period)
+    return OwnTrack(period.since, period.until, device)
 
 
-def _exported(database: Database, caller: Caller, device: str, kind: str) -> bytes:
-    points = [tracks.TrackPoint(each.fix, each.time, device) for each in devices.whole_track(database, caller, device)]
+@route("GET", f"{_DEVICE}/track", "track", query=parameters(Period))
+async def track(
+    request: Call, device: PathName, cursor: Cursor = None, limit: Limit = PAGE, form: Format = "json"
+) -> Page[Sighting]:
+    """A device's history between two times, in the order of time."""
+    return await paged(request, devices.track_of, _own_track(request, device), cursor, limit, form, "positions")
+
+
+def _exported(database: Database, caller: Caller, wanted: OwnTrack, kind: str) -> bytes:
+    found = devices.whole_track(database, caller, wanted)
+    if kind == "csv":
+        return histories.as_csv(found, histories.COLUMNS["positions"])
+    points = [tracks.TrackPoint(each.fix, each.time, wanted.device) for each in found]
     if kind == "gpx" and points and all(each.fix.position and each.fix.position.lat is None for each in points):
         raise FrameError("GPX needs latitudes and longitudes, which these fixes lack; export GeoJSON - at `format`")
-    return _FORMATS[kind][0](points)
+    return tracks.gpx(points) if kind == "gpx" else tracks.geojson(points)
 
 
-@route("GET", f"{_DEVICE}/export", "track", media_type="application/geo+json")
+@route("GET", f"{_DEVICE}/export", "track", media_type="application/geo+json", query=parameters(Period))
 async def export(
     request: Call,
     device: PathName,
-    kind: Annotated[Literal["geojson", "gpx"], QueryParameter(name="format")] = "geojson",
+    kind: Annotated[Literal["geojson", "gpx", "csv"], QueryParameter(name="format")] = "geojson",
 ) -> Response[bytes]:
-    """A device's whole history as GeoJSON or GPX."""
-    content = await request.worker.side_process.run(_exported, request.caller, device, kind)
+    """A device's history as GeoJSON, GPX or CSV."""
+    content = await request.worker.side_process.run(_exported, request.caller, _own_track(request, device), kind)
     headers = {"Content-Disposition": f'attachment; filename="track.{kind}"'}
-    return Response(content, media_type=_FORMATS[kind][1], headers=headers)
+    return Response(content, media_type=_TYPES[kind], headers=headers)
 
 
 @route("PUT", f"{API}/me/history", "track")

@@ -46,6 +46,8 @@ def _of_site(name: str, title: str) -> Page:
 PAGES = (
     Page("/live", "live", "Live map", ("track", "assets"), "own"),
     Page("/rules", "rules", "Rules", ("assets",), "own"),
+    Page("/history", "history", "History", ("assets",), "own"),
+    Page("/zones", "zones", "Zones", ("assets",), "own"),
     Page("/devices", "devices", "Devices", ("account",), "own"),
     Page("/explain", "explain", "Explain", ("locate",), "own"),
     Page("/sites", "sites", "Sites", ("survey",), "work"),

@@ -12,7 +12,7 @@ from radiofix.evaluation.heat_grid import Grid, Heat
 from radiofix.evaluation.metrics import Metrics
 from radiofix.model.ids import IDENTIFY, Radio
 from radiofix.model.options import DEFAULTS
-from radiofix.model.scans import ROW
+from radiofix.model.scans import ROW, Frame
 from radiofix.radiomap.freshness import fresh_readings
 from radiofix.schemas.plans import Plan
 from radiofix.service import Database
@@ -46,9 +46,8 @@ def coverage(database: Database, caller: Caller, name: str, floor: str | None) -
         scans, outlines = survey_positions(connection, site).rows, plans.drawn_places(connection, site.id).outlines
         if not (grid := Grid.of(scans[on_floor(scans, floor) & (scans["scanned"] != 0)])):
             return Heat()
-        shown = [
-            each for each in plans.plans_of(connection, site.id) if each.placement and each.floor == (floor or None)
-        ]
+        in_metres = plans.plans_of(connection, site.id) if site.frame != Frame.WGS84 else []
+        shown = [each for each in in_metres if each.placement and each.floor == (floor or None)]
         lines = [_lines_of(connection, site.id, each) for each in shown]
     grounds = [building_on(plan, its, grid.spots_m) for plan, its in zip(shown, lines, strict=True)]
     middles = [shapely.Polygon(each.corners).point_on_surface() for each in outlines if each.floor == (floor or None)]

@@ -2,6 +2,7 @@
 
 Rooms, taps, listed transmitters and control points are stored in the site's metres. When a plan is scaled, moved or
 given another floor, they are carried along. Imported scans were measured without the plan, and by default stay.
+On a site in degrees everything is tied to the globe, so a plan changes alone.
 """
 
 from collections import ChainMap
@@ -130,14 +131,19 @@ class _Change:
         after = changed(before, **change.settings)
         if before.placement and not after.placement:
             raise InputError("a plan's scale can be corrected, but not removed - at `placement`")
+        geographic = site.frame == Frame.WGS84
+        if after.placement and after.placement != before.placement and after.placement.geographic != geographic:
+            needs = "is in degrees, so a plan needs" if geographic else "is not in degrees, so a plan takes no"
+            raise InputError(f"{site.name} {needs} `lat` and `lon` - at `placement`")
         self.attached: list[Attached] = []
         self._tapped: list[int] = []  # the keys of traces
         similarity = None
-        if before.placement and after.placement and before.placement != after.placement:
+        if not geographic and before.placement and after.placement and before.placement != after.placement:
             similarity = Similarity.between(before.placement, after.placement)
         shifted = [plan_id, *self._plans_along(before)] if similarity else []
         self._move = _Move(list(self._plans.values()), before, after, shifted, similarity)
-        if before.placement and (similarity or (before.floor, before.building) != (after.floor, after.building)):
+        relabelled = (before.floor, before.building) != (after.floor, after.building)
+        if not geographic and before.placement and (similarity or relabelled):
             self._look_on_plans()
 
     def _plans_along(self, plan: Plan) -> list[int]:

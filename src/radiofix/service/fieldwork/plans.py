@@ -5,10 +5,9 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from radiofix.errors import ConflictError, FrameError, InputError, NotFoundError
+from radiofix.errors import ConflictError, InputError, NotFoundError
 from radiofix.model.floors import floor_order
 from radiofix.model.frames import ControlPoint
-from radiofix.model.scans import Frame
 from radiofix.schemas.edits import Was
 from radiofix.schemas.plans import Plan, PlanSettings
 from radiofix.service import Database
@@ -40,8 +39,6 @@ def add_plan(database: Database, caller: Caller, name: str, settings: PlanSettin
     with changing(database, caller, name, "plan.add", settings.name) as transaction:
         connection = transaction.connection
         site = sites.get(connection, name)
-        if site.frame == Frame.WGS84:
-            raise FrameError(f"{name} is in degrees, and plans need metres; give the building a site of its own")
         if len(others := plans.plans_of(connection, site.id)) >= MAX_PLANS:
             raise ConflictError(f"a site holds at most {MAX_PLANS} plans")
         new_id = plans.add(connection, site.id, settings, picture.data, picture.width_px, picture.height_px)

@@ -13,7 +13,7 @@ import sqlalchemy as sa
 from sqlalchemy import Connection, Table
 
 from radiofix.errors import InputError
-from radiofix.store import rows
+from radiofix.store import history, rows
 from radiofix.store.accounts import revoke_keys
 from radiofix.store.database import insert_new
 from radiofix.store.tables import metadata
@@ -82,6 +82,7 @@ def replace_all(backup: Connection, target: Connection, progress: Callable[[str,
         _narrow_deliveries(backup, target)
     count = revoke_keys(backup, revoked)
     _drop_dangling_ids(backup)
+    history.end_open_visits(backup)
     copy_all(backup, target, progress)
     return Withheld(count, passwords, disabled)
 
@@ -132,7 +133,8 @@ def _narrow_deliveries(backup: Connection, target: Connection) -> None:
 
 
 def _drop_dangling_ids(backup: Connection) -> None:
-    """A new database would give the id of a deleted site or key to the next one. No foreign key guards these two."""
+    """A new database would give the id of a deleted site or key to the next one. No foreign key guards these."""
+    history.drop_deleted_sites(backup)
     site_ids = {str(id_) for id_ in _ids(backup, sites)}
     for key in rows.find(backup, keys, keys.c.site_ids.is_not(None)):
         kept = " ".join(id_ for id_ in key.site_ids.split() if id_ in site_ids)

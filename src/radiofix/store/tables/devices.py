@@ -63,8 +63,8 @@ asset_points = table(
 # so the key finds a period's visits without reading the rest. An open visit's `left_us` is far in the future.
 asset_visits = table(
     "asset_visits",
-    reference("site_id", "sites", primary_key=True),
-    *primary(place=Text, lasting=Boolean, left_us=BigInteger),
+    # No foreign key: on PostgreSQL, storing a visit would wait for whatever is changing its site.
+    *primary(site_id=BigInteger, place=Text, lasting=Boolean, left_us=BigInteger),
     reference("device_id", "devices", primary_key=True),
     *required(entered_us=BigInteger),
     Index("asset_visits_by_asset", "device_id", "lasting", "left_us"),

@@ -47,10 +47,10 @@ export async function api(method, route, body, more = {}) {
 export const get = (route) => api("GET", route);
 
 /** Every item of a paged list. */
-export async function all(route) {
+export async function all(route, values = {}) {
   const items = [];
   for (let cursor; cursor !== null; ) {
-    const page = await get(route + query({ limit: 10000, cursor }));
+    const page = await get(route + query({ ...values, limit: 10000, cursor }));
     items.push(...page.items);
     cursor = page.next;
   }

@@ -19,12 +19,22 @@ export const middle = (points) => [0, 1].map((axis) => points.reduce((sum, point
 /** Until it has a scale, a plan is shown 50 m wide. */
 export const placementOf = (plan) => plan.placement ?? { x_m: 0, y_m: 0, width_m: 50, rotation_deg: 0 };
 
+/** Between degrees and metres east and north of a placement's `lat` and `lon`. Without those, points stay as they are. */
+export function planeOf({ lat, lon }) {
+  if (lat == null) return { toMetres: (point) => point, fromMetres: (point) => point };
+  // The radii of curvature of WGS 84, across and along the meridian.
+  const [radians, e2] = [Math.PI / 180, 6.69437999014e-3];
+  const w = 1 - e2 * Math.sin(lat * radians) ** 2;
+  const [wide, tall] = [Math.cos(lat * radians) / w ** 0.5, (1 - e2) / w ** 1.5].map((each) => each * 6378137 * radians);
+  return { toMetres: ([east, north]) => [(east - lon) * wide, (north - lat) * tall], fromMetres: ([x, y]) => [lon + x / wide, lat + y / tall] };
+}
+
 /** Bottom left, bottom right, top right, top left. */
 export function cornersOf(plan) {
   const { x_m, y_m, width_m, rotation_deg } = placementOf(plan);
   const [cos, sin] = [Math.cos, Math.sin].map((f) => width_m * f((rotation_deg * Math.PI) / 180));
   const tall = plan.height_px / plan.width_px;
-  return [[0, 0], [1, 0], [1, tall], [0, tall]].map(([u, v]) => [x_m + u * cos - v * sin, y_m + u * sin + v * cos]);
+  return [[0, 0], [1, 0], [1, tall], [0, tall]].map(([u, v]) => [x_m + u * cos - v * sin, y_m + u * sin + v * cos]).map(planeOf(placementOf(plan)).fromMetres);
 }
 
 /** Leaflet's own overlay cannot be turned. */
@@ -90,7 +100,7 @@ export class SiteMap {
 
   /** The plans that lie on the floor shown, the grounds first. */
   get plans() {
-    const placed = this.geographic ? [] : this.layout.plans.filter((plan) => plan.placement);
+    const placed = this.layout.plans.filter(({ placement }) => placement && (placement.lat != null) === this.geographic);
     return [...new Set([null, this.floor])].flatMap((floor) => placed.filter((plan) => plan.floor === floor));
   }
 
@@ -172,7 +182,7 @@ export class SiteMap {
     if (!points.length) return;
     this.#fitted = true;
     const bounds = L.latLngBounds(points.map(latLng));
-    this.leaflet.fitBounds(bounds, { ...PADDING, maxZoom: this.geographic ? 18 : 6 });
+    this.leaflet.fitBounds(bounds, { ...PADDING, maxZoom: this.geographic ? (this.plans.length ? 21 : 18) : 6 });
   }
 
   /** Pan to the point if it is near the edge or beyond. */

@@ -34,6 +34,15 @@ export const date = (time) => (time ? DATES.format(new Date(time)) : NONE);
 const HOURS = new Intl.DateTimeFormat(undefined, { year: "numeric", month: "short", day: "numeric", hour: "numeric" });
 export const hour = (time) => HOURS.format(new Date(time));
 
+const INSTANTS = new Intl.DateTimeFormat(undefined, { weekday: "short", month: "short", day: "numeric", hour: "numeric", minute: "2-digit", second: "2-digit" });
+export const instant = (time) => INSTANTS.format(new Date(time));
+
+export function duration(seconds) {
+  const minutes = Math.round(seconds / 60);
+  if (seconds < 60) return `${Math.round(seconds)} s`;
+  return [minutes >= 60 && `${number(Math.floor(minutes / 60))} h`, minutes % 60 && `${minutes % 60} min`].filter(Boolean).join(" ");
+}
+
 export function age(seconds) {
   if (seconds < 2) return "just now";
   const [size, unit] = [[86400, "d"], [3600, "h"], [60, "min"], [1, "s"]].find(([size]) => seconds >= size);

@@ -26,8 +26,7 @@ def upgrade() -> None:
     )
     op.create_table(
         "asset_visits",
-        reference("site_id", "sites", primary_key=True),
-        *primary(place=Text, lasting=Boolean, left_us=BigInteger),
+        *primary(site_id=BigInteger, place=Text, lasting=Boolean, left_us=BigInteger),
         reference("device_id", "devices", primary_key=True),
         *required(entered_us=BigInteger),
         sqlite_with_rowid=False,

@@ -1,7 +1,7 @@
-import { ApiError, all, api, path, upload } from "../api.js";
-import { changes } from "../edits.js";
-import { confirmed, dialog, field } from "../forms.js";
-import { $, action, empty, h, iconButton, inParts, load, onFiles, table, toast } from "../ui.js";
+import { ApiError, all, api, get, path, upload, user } from "../api.js";
+import { changes, confirming } from "../edits.js";
+import { confirmed, dialog, field, onSubmit } from "../forms.js";
+import { $, action, empty, fill, h, iconButton, inParts, load, onFiles, table, toast } from "../ui.js";
 
 const spelt = (readers) => readers.map(({ user, key }) => (key ? `${user}#${key}` : user)).join(", ");
 
@@ -15,11 +15,12 @@ async function edit(asset) {
   const fields = [
     field("Name", "name", { value: asset?.name, required: true, readonly: !!asset, help: "What a gateway calls it." }),
     field("Label", "label", { value: asset?.label }),
+    field("Kind", "kind", { value: asset?.kind, list: "kinds", placeholder: "Such as pump or wheelchair" }),
     field("Bluetooth tag", "tag", { value: asset?.tag, placeholder: "Optional" }),
-    field("Shared with", "readers", { value: asset && spelt(asset.readers), help: "The names of the accounts that may see where it is. With name#12, only that account's key 12 may." }),
+    field("Shared with", "readers", { value: asset ? spelt(asset.readers) : user, help: "The names of the accounts that may see where it is. With name#12, only that account's key 12 may." }),
   ];
-  const submit = ({ name, label, tag, readers }) => {
-    const wanted = { label, tag, readers: readers.split(/[\s,;]+/).filter(Boolean).map(readerOf) };
+  const submit = ({ name, label, kind, tag, readers }) => {
+    const wanted = { label, kind, tag, readers: readers.split(/[\s,;]+/).filter(Boolean).map(readerOf) };
     const edit = asset ? changes(asset, { ...wanted, tag: tag || null }) : { ...wanted, new: true };
     if (edit.tag === null) edit.tag = ""; // null would leave it as it is
     return api("POST", "/assets", { assets: [{ name: asset?.name ?? name, ...edit }] });
@@ -29,12 +30,13 @@ async function edit(asset) {
 }
 
 async function remove({ name }) {
-  if (await confirmed(`Remove ${name}?`, "It is no longer followed.", "Remove", () => api("DELETE", path`/assets/${name}`))) await refresh();
+  if (await confirmed(`Remove ${name}?`, "It is no longer followed, and its history is erased.", "Remove", () => api("DELETE", path`/assets/${name}`))) await refresh();
 }
 
 const columns = {
   Name: ({ name }) => h("b", name),
   "Label|optional": ({ label }) => label,
+  "Kind|optional": ({ kind }) => kind,
   "Tag|optional": ({ tag }) => h("span.mono", tag),
   "Shared with": ({ readers }) => spelt(readers) || h("span.muted", "Nobody"),
   "|right": (asset) => h("div.row.end", iconButton("edit", `Edit ${asset.name}`, () => edit(asset)), iconButton("remove", `Remove ${asset.name}`, () => remove(asset))),
@@ -43,9 +45,21 @@ const columns = {
 const refresh = () =>
   load($("#assets"), async () => {
     const assets = await all("/assets");
+    fill($("#kinds"), [...new Set(assets.map(({ kind }) => kind))].map((value) => h("option", { value })));
     if (assets.length) return inParts(assets, (part) => table(part, columns));
     return empty("assets", "No assets yet", "An asset is a cart, vehicle or tag of the organisation. Its position can be shared; a person's cannot.");
   });
+
+let shownDays;
+async function showDays() {
+  $("#history").elements.days.value = shownDays = (await get("/asset-history")).days;
+}
+
+onSubmit($("#history"), async ({ days }) => {
+  if (await confirming("Keep less history?", "Erase", "PUT", "/asset-history", { days: +days, was: { days: shownDays } })) toast("Saved");
+  await showDays();
+});
+action(showDays)();
 
 $("#new").onclick = action(() => edit());
 onFiles($("#drop"), async (file) => {

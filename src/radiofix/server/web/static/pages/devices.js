@@ -41,7 +41,7 @@ const showDevices = () =>
       "|right": (device) =>
         h(
           "div.row.end",
-          history_days > 0 && [download(device.name, "GeoJSON"), device.latest?.fix.position.lat != null && download(device.name, "GPX")],
+          history_days > 0 && [download(device.name, "CSV"), download(device.name, "GeoJSON"), device.latest?.fix.position.lat != null && download(device.name, "GPX")],
           iconButton("remove", `Forget ${device.name}`, () => forget(device)),
         ),
     });

@@ -2,12 +2,14 @@
 
 import { all, api, can, demo, get, listen, path, query } from "../api.js";
 import { options } from "../forms.js";
+import { asked, missingBadge, offerKinds } from "../history.js";
 import { GLOBE, SiteMap, circle, dot, line, pin, tag } from "../map.js";
 import { Measurement, THROTTLED, listStations, pairStation } from "../stations.js";
 import { $, action, button, empty, facts, fill, h, inParts, item, link, load, note } from "../ui.js";
-import { age, ofFix, whereabouts } from "../words.js";
+import { age, metres, ofFix, whereabouts } from "../words.js";
 
 const STALE_S = 60;
+const MISSING_S = 300; // as the server counts it
 const LABELLED = 40; // with more on a floor, all but the chosen one are plain marks
 const TRAIL = 60;
 const HISTORY = 5000;
@@ -22,19 +24,25 @@ let movers = new Map();
 /** By device, its last scan that got no fix. */
 let refusals = new Map();
 let chosen = null;
-let picked = null; // the key of the one that the user asked for, which may have no position yet
+let picked = asked.has("asset") ? `asset ${asked.get("asset")}` : null; // the key of the one that the user asked for, which may have no position yet
 let following = true;
 let shownSite = null;
+const searchForm = $("#search");
+/** While a search is on, by the name of each asset found and in its order, the distance in metres or null. */
+let found = null;
+let spot = null; // the position from which the nearest are sought
 
 const keyOf = (asset, name) => `${asset ? "asset" : "device"} ${name}`;
 const ageS = ({ latest }) => (Date.now() - new Date(latest.time)) / 1000;
+const isMissing = (mover) => mover.asset && Boolean(mover.latest) && ageS(mover) > MISSING_S;
+const isSought = ({ asset, name }) => !asset || !found || found.has(name);
 const siteOf = (fix) => fix.site ?? "";
 const toneOf = (mover) => (mover.asset ? "asset" : "accent");
 const dotOf = (mover) => dot(`tone-${toneOf(mover)}.${mover.asset ? "square" : ""}.${mover.latest && ageS(mover) < STALE_S ? "" : "stale"}`);
 
-function update(asset, { name, label, latest }) {
+function update(asset, { name, label, kind, latest }) {
   const key = keyOf(asset, name);
-  if (!movers.has(key)) movers.set(key, { name, label: label || name, asset, trail: [] });
+  if (!movers.has(key)) movers.set(key, { name, label: label || name, kind, asset, trail: [] });
   const mover = movers.get(key);
   if (latest && !(new Date(mover.latest?.time) >= new Date(latest.time))) {
     mover.latest = latest;
@@ -70,7 +78,7 @@ function pointOf(fix) {
 
 function draw() {
   if (!map.layout) return;
-  const here = [...movers.values()].filter(({ latest }) => latest && pointOf(latest.fix));
+  const here = [...movers.values()].filter((mover) => mover.latest && pointOf(mover.latest.fix) && (isSought(mover) || mover === chosen));
   const mark = (mover) => pin(pointOf(mover.latest.fix), dotOf(mover), tag(mover.label)).setZIndexOffset(mover === chosen ? 1000 : 0);
   const plain = (mover) => ({ point: pointOf(mover.latest.fix), radius: 5, colour: mover.asset ? "#e8590c" : "#3b82f6", tip: () => mover.label, onclick: () => choose(mover) });
   const { true: labelled = [], false: crowd = [] } = Object.groupBy(here, (mover) => mover === chosen || here.length <= LABELLED);
@@ -80,6 +88,7 @@ function draw() {
     "movers",
     stretches.filter((points) => points.length > 1).map((points) => line(points, toneOf(chosen), { opacity: 0.5 })),
     here.includes(chosen) && circle(pointOf(chosen.latest.fix), chosen.latest.fix.radius_m, toneOf(chosen)),
+    spot && pointOf({ site: spot.site, position: spot }) && pin(map.pointOf(spot), dot("ring")),
     labelled.map(mark),
     map.marks(crowd.map(plain)),
   );
@@ -111,14 +120,15 @@ function showChosen() {
   const ignored = latest.fix.ignored?.length;
   fill(
     $("#chosen"),
-    h("div.row", dotOf(chosen), h("h2", label)),
-    facts({ ...ofFix(latest.fix), Age: age(ageS(chosen)), "Left out": ignored && `${ignored} transmitter${ignored > 1 ? "s" : ""}` }),
-    (!asset || !following) &&
-      h(
-        "div.row",
-        !following && button("Follow", () => choose(chosen), "small"),
-        !asset && [button(history ? "Hide track" : "Show track", () => toggleTrack(chosen), "small"), link("Explain", `/explain${query({ device: name })}`, "small")],
-      ),
+    h("div.row", dotOf(chosen), h("h2", label), isMissing(chosen) && missingBadge()),
+    facts({ Kind: chosen.kind, ...ofFix(latest.fix), Age: age(ageS(chosen)), "Left out": ignored && `${ignored} transmitter${ignored > 1 ? "s" : ""}` }),
+    h(
+      "div.row",
+      !following && button("Follow", () => choose(chosen), "small"),
+      !asset && [button(history ? "Hide track" : "Show track", () => toggleTrack(chosen), "small"), link("Explain", `/explain${query({ device: name })}`, "small")],
+      asset && link("Replay", `/history${query({ site: latest.fix.site, asset: name })}`, "small"),
+      asset && latest.fix.position.place && link("Its zone", `/zones${query({ site: latest.fix.site, place: latest.fix.position.place })}`, "small"),
+    ),
     history?.length === 0 && h("small", "No history is stored. Turn it on under ", h("a", { href: "/devices" }, "Devices"), "."),
   );
 }
@@ -135,9 +145,10 @@ function showList(element, asset, none) {
     const refused = refusal && !(new Date(latest?.time) >= new Date(refusal.time));
     const detail = refused ? `No fix · ${age(ageS({ latest: refusal }))}` : latest ? `${whereabouts(latest.fix.position)} · ${age(ageS(mover))}` : "Not located yet";
     const why = refused && link("Why?", `/explain${query({ refused: name })}`, "small");
-    return item({ title: label, before: dotOf(mover), current: mover === chosen, onclick: latest && (() => choose(mover)), detail }, why);
+    const away = asset && found?.get(name) != null && h("small", metres(found.get(name)));
+    return item({ title: label, before: dotOf(mover), after: [isMissing(mover) && missingBadge(), away], current: mover === chosen, onclick: latest && (() => choose(mover)), detail }, why);
   };
-  const own = [...movers.values()].filter((mover) => mover.asset === asset);
+  const own = asset && found ? [...found.keys()].map((name) => movers.get(keyOf(true, name))).filter(Boolean) : [...movers.values()].filter((mover) => mover.asset === asset);
   if (element) fill(element, own.length ? inParts(own, (part) => h("ul.list", part.map(row)), Math.max(50, element.querySelectorAll("li").length)) : h("p.muted", none));
 }
 
@@ -157,8 +168,47 @@ async function render() {
 function showPanel() {
   showChosen();
   showList($("#devices"), false, "None of your devices has been located yet.");
-  showList($("#assets"), true, "An administrator can share carts, vehicles and tags with you.");
+  fill($(found ? "#assets" : "#found"));
+  $("#shared").hidden = Boolean(found);
+  showList($(found ? "#found" : "#assets"), true, found ? "No asset matches." : "An administrator can share carts, vehicles and tags with you.");
 }
+
+async function search() {
+  const { q, kind, near, missing } = searchForm.elements;
+  const values = { q: q.value.trim(), kind: kind.value, missing: missing.checked || null, near: near.value.replace(/^(device |spot)/, "") };
+  if (spot) Object.assign(values, spot, { building: null, ...(map.geographic && { site: null }) });
+  const turn = (searchForm.turn = Symbol());
+  const assets = query(values) === "?" ? null : await all("/me/assets", values);
+  if (searchForm.turn !== turn) return;
+  found = assets && new Map(assets.map(({ name, distance_m }) => [name, distance_m]));
+  await render();
+}
+
+async function pickOrigin() {
+  const { near } = searchForm.elements;
+  map.cancelPick?.();
+  spot = null;
+  if (near.value !== "spot") return;
+  following = false;
+  const point = await map.pick("Tap where you are");
+  if (point) spot = { ...map.positionOf(point), site: map.layout.name };
+  else if (near.value === "spot") near.value = "";
+}
+
+function offerSearch(devices, assets) {
+  const { kind, near } = searchForm.elements;
+  const origins = devices.filter(({ latest }) => latest).map(({ name }) => [keyOf(false, name), name]);
+  fill(near, options([["", "Anywhere"], ["spot", "A spot"], ...origins], near.value));
+  offerKinds(kind, assets);
+  searchForm.hidden = !assets.length;
+}
+
+searchForm.elements.q.onfocus = () => ($("#filters").hidden = false);
+searchForm.onsubmit = (event) => event.preventDefault();
+searchForm.oninput = action(async ({ target }) => {
+  if (target.name === "near") await pickOrigin();
+  await search();
+});
 
 async function fetchRefusals() {
   refusals = new Map((can("track") ? await all("/me/refusals").catch(orForbidden) : []).map((each) => [each.device, each]));
@@ -186,15 +236,16 @@ async function reload() {
   for (const device of devices) update(false, device);
   for (const asset of assets) update(true, asset);
   arrived.forEach(takeFix);
+  offerSearch(devices, assets);
   const same = before && movers.get(keyOf(before.asset, before.name));
   if (same?.latest) chosen = same;
 
   layouts.clear();
   const names = sites.map(({ name }) => name);
   fill(sitePicker, options(names.map((name) => [name, name])));
-  const asked = !map.layout && names.find((name) => name === new URLSearchParams(location.search).get("site"));
-  if (asked && chosen && siteOf(chosen.latest.fix) !== asked) following = false;
-  if (!chosen || !following) await showSite([asked, siteBefore, ...names].find((name) => names.includes(name)) ?? "");
+  const named = !map.layout && names.find((name) => name === asked.get("site"));
+  if (named && chosen && siteOf(chosen.latest.fix) !== named) following = false;
+  if (!chosen || !following) await showSite([named, siteBefore, ...names].find((name) => names.includes(name)) ?? "");
   await (before?.history && chosen === same ? toggleTrack(same) : render());
   await fetchRefusals();
 }
@@ -263,5 +314,6 @@ await action(reload)();
 listen(onEvent, onState);
 setInterval(() => document.hidden || action(render, () => {})(), 1000);
 setInterval(() => document.hidden || action(behind ? reload : fetchRefusals, () => {})(), REFUSALS_S * 1000);
+setInterval(() => document.hidden || !found || action(search, () => {})(), REFUSALS_S * 1000);
 if (can("track")) showStations();
 if (demo) (await import("../demo.js")).start(map);

@@ -3,7 +3,7 @@
 import { ApiError, SITE, api, get, query, upload } from "../api.js";
 import { changes } from "../edits.js";
 import { check, confirmed, dialog, field, numberField, select } from "../forms.js";
-import { GLOBE, SiteMap, distance, dot, hasTiles, line, pin, placementOf, tag } from "../map.js";
+import { GLOBE, SiteMap, distance, dot, hasTiles, line, pin, placementOf, planeOf, tag } from "../map.js";
 import { $, badge, button, empty, fill, h, iconButton, item, link, load, note, onFiles, toast } from "../ui.js";
 import { count, metres } from "../words.js";
 
@@ -64,23 +64,36 @@ async function add(file) {
   // Breaking off the request would not tell whether the plan had been stored.
   const undo = ({ id }) => api("DELETE", `${SITE}/plans/${id}`);
   const plan = await dialog("Add a floor plan", fields, { verb: "Add plan", submit, undo });
-  if (plan) await refresh(plan.id);
+  if (plan && map.geographic) await putInView(plan);
+  else if (plan) await refresh(plan.id);
+}
+
+/** On a site in degrees a plan starts in the middle of the view, from where it is aligned. */
+async function putInView(plan) {
+  const { lat, lng: lon } = map.leaflet.getCenter().wrap();
+  const across_m = planeOf({ lat, lon }).toMetres([map.leaflet.getBounds().getEast(), lat])[0];
+  const width_m = Math.min(Math.max(across_m, 10), 2000);
+  await attachments(plan).save({ placement: rounded({ width_m, x_m: -width_m / 2, y_m: (-width_m * plan.height_px) / plan.width_px / 2, rotation_deg: 0, lat, lon }) });
+  await refresh(plan.id);
 }
 
 async function edit(plan) {
-  const { width_m, x_m, y_m, rotation_deg } = plan.placement ?? { x_m: 0, y_m: 0, rotation_deg: 0 };
+  const { width_m, x_m, y_m, rotation_deg, lat, lon } = plan.placement ?? { x_m: 0, y_m: 0, rotation_deg: 0 };
+  const corner = map.geographic
+    ? [numberField("Bottom left latitude", "lat", { value: lat }), numberField("Bottom left longitude", "lon", { value: lon })]
+    : [numberField("Bottom left x (m)", "x_m", { value: x_m }), numberField("Bottom left y (m)", "y_m", { value: y_m })];
   const along = attachments(plan);
   const fields = [
     labelFields(plan),
     h("div.pair", numberField("Width (m)", "width_m", { value: width_m, required: Boolean(plan.placement) }), numberField("Turn (°, anticlockwise)", "rotation_deg", { value: rotation_deg })),
-    h("div.pair", numberField("Bottom left x (m)", "x_m", { value: x_m }), numberField("Bottom left y (m)", "y_m", { value: y_m })),
+    h("div.pair", corner),
     along.element,
   ];
   const wanted = (values) => ({
     name: values.name.trim(),
     floor: values.floor.trim() || null,
     building: values.building.trim() || null,
-    placement: values.width_m ? Object.fromEntries(["width_m", "x_m", "y_m", "rotation_deg"].map((key) => [key, +values[key]])) : null,
+    placement: values.width_m ? Object.fromEntries(["width_m", "x_m", "y_m", "rotation_deg", ...(map.geographic ? ["lat", "lon"] : [])].map((key) => [key, +(values[key] ?? plan.placement?.[key] ?? 0)])) : null,
   });
   const onOpen = (box) => {
     const form = box.querySelector("form");
@@ -108,7 +121,13 @@ async function pickTwo(first, second) {
   return distance(...points) > 0 ? points : null;
 }
 
-const rounded = (placement) => Object.fromEntries(Object.entries(placement).map(([key, value]) => [key, +value.toFixed(3)]));
+/** In degrees, `lat` and `lon` become those of the corner. */
+function rounded({ width_m, x_m, y_m, rotation_deg, ...origin }) {
+  const [east, north] = planeOf(origin).fromMetres([x_m, y_m]);
+  const corner = origin.lat == null ? { x_m: +x_m.toFixed(3), y_m: +y_m.toFixed(3) } : { x_m: 0, y_m: 0 };
+  return { width_m: +width_m.toFixed(3), ...corner, rotation_deg: +rotation_deg.toFixed(3), ...(origin.lat != null && { lat: +north.toFixed(8), lon: +east.toFixed(8) }) };
+}
+const adrift = (plan) => map.geographic && plan.placement?.lat == null;
 const surveyed = (plan) => map.layout.levels.some((level) => level.floor === plan.floor && level.scans);
 
 async function scale(plan) {
@@ -118,7 +137,7 @@ async function scale(plan) {
   along.show({ placement: elsewhere(plan) });
   const submit = ({ length_m }) => {
     const before = placementOf(plan);
-    return along.save({ placement: rounded({ ...before, width_m: (before.width_m * length_m) / distance(...ends) }) });
+    return along.save({ placement: rounded({ ...before, width_m: (before.width_m * length_m) / distance(...ends.map(planeOf(before).toMetres)) }) });
   };
   const fields = [numberField("Length in metres", "length_m", { min: 0.1 }), along.element];
   const saved = await dialog("How long is that?", fields, { submit, verb: "Set scale" });
@@ -129,7 +148,7 @@ async function scale(plan) {
 /** Shift, turn and scale the plan so that two of its spots land on the same two of another plan, or of the survey. */
 async function align(plan) {
   const others = map.layout.plans.filter((other) => other.placement && other.id !== plan.id);
-  const choices = [...others.map((other) => [other.id, other.name]), ...(surveyed(plan) ? [["", "The survey's scans"]] : [])];
+  const choices = [...others.map((other) => [other.id, other.name]), ...(surveyed(plan) || map.geographic ? [["", map.geographic && hasTiles ? "The street map" : "The survey's scans"]] : [])];
   const along = attachments(plan);
   const fields = [h("p", "You will click two spots on this plan, far apart, and then the same two on the other. Stairs and lifts serve well."), select("Align with", "other", choices), along.element];
   // The survey is what the plan is fitted to, so none of it moves.
@@ -141,7 +160,7 @@ async function align(plan) {
   const answer = await dialog(`Align ${plan.name}`, fields, { submit: (values) => values, verb: "Start", onOpen });
   if (!answer) return;
   map.draw("scans");
-  const from = await pickTwo(`Click the first spot on ${plan.name}`, "Click the second spot");
+  let from = await pickTwo(`Click the first spot on ${plan.name}`, "Click the second spot");
   let to = null;
   if (from) {
     map.draw("work");
@@ -152,9 +171,12 @@ async function align(plan) {
   }
   if (to) {
     const angleOf = ([a, b]) => Math.atan2(b[1] - a[1], b[0] - a[0]);
-    const [factor, turn, before] = [distance(...to) / distance(...from), angleOf(to) - angleOf(from), placementOf(plan)];
+    const before = placementOf(plan);
+    [from, to] = [from, to].map((points) => points.map(planeOf(before).toMetres));
+    const [factor, turn] = [distance(...to) / distance(...from), angleOf(to) - angleOf(from)];
     const [dx, dy] = [(before.x_m - from[0][0]) * factor, (before.y_m - from[0][1]) * factor];
     const placement = {
+      ...before,
       x_m: to[0][0] + dx * Math.cos(turn) - dy * Math.sin(turn),
       y_m: to[0][1] + dx * Math.sin(turn) + dy * Math.cos(turn),
       width_m: before.width_m * factor,
@@ -247,7 +269,7 @@ function showChosen(plan) {
   $("#chosen").hidden = !plan;
   if (!plan) return;
   const { placement, width_px, height_px } = plan;
-  const alignable = surveyed(plan) || map.layout.plans.some((other) => other.placement && other.id !== plan.id);
+  const alignable = map.geographic || surveyed(plan) || map.layout.plans.some((other) => other.placement && other.id !== plan.id);
   const advice = alignable ? "Align it with the rest of the site, which also gives it its scale." : "Set its scale next: click two spots, and say how far apart they are.";
   // Clicking takes as long as it takes, so these buttons are never shown as busy.
   const tool = (label, work, primary) => h(`button.${primary ? "primary" : ""}`, { onclick: () => work(plan).catch((error) => toast(error.message, "bad")) }, label);
@@ -255,10 +277,10 @@ function showChosen(plan) {
     $("#chosen"),
     h("div.row.apart", h("h2", plan.name), h("div", iconButton("edit", "Edit plan", () => edit(plan)), iconButton("remove", "Remove plan", () => remove(plan)))),
     placement ? h("p.muted", `${metres(placement.width_m)} by ${metres((placement.width_m * height_px) / width_px)}`) : note(advice),
+    map.geographic && h("small", "Align it with the map, or edit its corner, width and turn. Scans and zones stay where they are on the globe."),
     h(
       "div.row",
-      tool("Set scale", scale, !placement && !alignable),
-      alignable && tool("Align", align, !placement),
+      adrift(plan) ? tool("Put it on the map", putInView, true) : [tool("Set scale", scale, !placement && !alignable), alignable && tool("Align", align, !placement)],
       placement && !surveyed(plan) && link("Next: survey", `${SITE}/survey`, "primary"),
     ),
   );
@@ -288,8 +310,6 @@ const refresh = (planId) =>
     map.cancelPick?.();
     map.show(layout, plan?.floor);
     if (planId) map.fit();
-    $("#drop").hidden = map.geographic;
-    if (map.geographic) return note("This site is in latitude and longitude, and plans need metres. Give the building a site of its own, and georeference it.");
     fill(map.blank, !plan && !map.drawable && empty("basemap", "Start with a floor plan", "Drop a picture or PDF here. A photo of the fire escape plan will do."));
     return plan && listOf(layout.plans);
   });
@@ -302,7 +322,7 @@ map.onFloor = () => {
   const plan = here.find(({ id }) => id === chosenId) ?? here[0];
   const wasAlone = Boolean(map.only);
   chosenId = plan?.id;
-  map.only = plan && !plan.placement ? [plan] : null;
+  map.only = plan && !plan.placement && !map.geographic ? [plan] : null;
   map.drawPlans();
   if (map.only || wasAlone) map.fit();
   map.draw("scans");

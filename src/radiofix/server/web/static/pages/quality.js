@@ -1,13 +1,11 @@
 // Heat maps of coverage, signal and cross-validated error.
 
 import { SITE, all, api, get, query } from "../api.js";
+import { PLASMA_REVERSED, VIRIDIS, colourOf } from "../colours.js";
 import { SiteMap, dot, pin } from "../map.js";
 import { $, action, button, empty, facts, fill, h, item, link, load, loading, note } from "../ui.js";
 import { coordinates, count, metres, number, percent } from "../words.js";
 
-// Stops of viridis and plasma. Both rise steadily in lightness, so they read without colour vision.
-const VIRIDIS = ["#440154", "#3b528b", "#21918c", "#5ec962", "#fde725"];
-const PLASMA_REVERSED = ["#f0f921", "#f89540", "#cc4778", "#7e03a8", "#0d0887"];
 const QUICK_SCANS = 1500; // a smaller survey is cross-validated unasked
 
 const KINDS = {
@@ -19,13 +17,6 @@ const KINDS = {
 const map = new SiteMap($("#stage"), { faded: true });
 const form = $("#which");
 const { kind: kindInput, transmitter: transmitterInput } = form.elements;
-
-function colourOf(stops, share) {
-  const along = Math.min(Math.max(share, 0), 1) * (stops.length - 1);
-  const at = Math.min(Math.floor(along), stops.length - 2);
-  const channel = (stop, start) => parseInt(stop.slice(start, start + 2), 16);
-  return `rgb(${[1, 3, 5].map((start) => Math.round(channel(stops[at], start) * (at + 1 - along) + channel(stops[at + 1], start) * (along - at)))})`;
-}
 
 function paint({ east, north, value, scans, cell, cell_m, suggested }, kind) {
   const sorted = value.filter((each) => each !== null).sort((a, b) => a - b);
