@@ -105,10 +105,16 @@ class Outline(Record, frozen=True, omit_defaults=False):
 class Tap(Record, frozen=True):
     time: Annotated[datetime, Meta(tz=True)]
     position: Position
+    path: Annotated[
+        Annotated[list[Corner], Meta(max_length=100)] | None,
+        Meta(description="The way from the previous tap, in the device's own frame, at equal times."),
+    ] = None
 
 
 class Taps(Record, frozen=True, omit_defaults=False):
-    """Within a trace the surveyor walks straight from tap to tap. Two taps at one spot are a stand."""
+    """Within a trace the surveyor walks straight from tap to tap, or along known steps.
+
+    Two taps at one spot are a stand."""
 
     name: Title
     traces: Annotated[list[Annotated[list[Tap], Meta(min_length=1, max_length=2000)]], Meta(max_length=2000)]

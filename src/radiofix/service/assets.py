@@ -130,10 +130,10 @@ def _share(connection: Connection, caller: Caller, assets: Sequence[NewAsset]) -
             raise NotFoundError(f"{reader.user} has no key {reader.key}")
     replaced = {ids[asset.name]: asset.name for asset in assets}
     before = set(devices.shares(connection, replaced))
-    after = {
+    after = dict.fromkeys(  # in the order given, which is how they are listed and compared with `was`
         devices.Share(ids[asset.name], holders[each], each.key) for asset in assets for each in asset.readers or ()
-    }
-    added, removed = after - before, before - after
+    )
+    added, removed = [each for each in after if each not in before], [each for each in before if each not in after]
     devices.change_shares(connection, added, removed)
     if removed:
         ask_to_refresh(connection, [user_id for _, user_id, _ in removed])

@@ -53,7 +53,7 @@ def test_signing_out_or_changing_the_password_ends_sessions(sqlite_server):
 
 def test_each_role_gets_its_pages_under_a_strict_policy(sqlite_server):
     own, of_sites = (
-        {"live", "rules", "devices", "account"},
+        {"live", "rules", "history", "zones", "devices", "account"},
         {page.name for page in PAGES if page.path.startswith("/sites")},
     )
     expected = {

@@ -24,6 +24,7 @@ from radiofix.server.routes import (
     stations,
     surveys,
     transmitters,
+    walls,
 )
 from radiofix.server.web import pages
 
@@ -34,6 +35,7 @@ HANDLERS: list[BaseRouteHandler] = [
     *transmitters.HANDLERS,
     *inventory.HANDLERS,
     *plans.HANDLERS,
+    *walls.HANDLERS,
     *fieldwork.HANDLERS,
     *devices.HANDLERS,
     *stations.HANDLERS,

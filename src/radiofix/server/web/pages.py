@@ -53,6 +53,7 @@ PAGES = (
     Page("/sites", "sites", "Sites", ("survey",), "work"),
     _of_site("overview", "Overview"),
     _of_site("plans", "Plans"),
+    _of_site("inventory", "Inventory"),
     _of_site("places", "Places"),
     _of_site("survey", "Survey"),
     _of_site("import", "Import"),

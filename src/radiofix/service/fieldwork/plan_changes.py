@@ -9,6 +9,7 @@ from collections import ChainMap
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from operator import ne
+from typing import TypeVar
 
 import numpy as np
 from msgspec.structs import replace as changed
@@ -22,6 +23,7 @@ from radiofix.model.scans import ROW, Frame
 from radiofix.model.structs import Position
 from radiofix.schemas.edits import require_unchanged
 from radiofix.schemas.plans import Attached, Attachment, Outline, Plan, PlanChange, Tap, Taps
+from radiofix.schemas.walls import Wall
 from radiofix.service import Database
 from radiofix.service.access.callers import Caller
 from radiofix.service.events import ask_to_refresh
@@ -30,13 +32,14 @@ from radiofix.service.fieldwork.plans import unknown_plan
 from radiofix.service.monitor.actions import move_findings
 from radiofix.service.site_access import changing, usable_site
 from radiofix.service.surveys.inventory import settle
-from radiofix.store import Connection, inventory, plans, sites
+from radiofix.store import Connection, inventory, plans, sites, walls
 from radiofix.store.database import OpenTransaction
 from radiofix.store.survey import surveys, tap_logs, test_walks
 from radiofix.util.arrays import Array
 
 _TAPPED = "taps-"  # how the traces of scans that were placed by taps begin
 _DIGITS = 3  # of a metre
+_Drawn = TypeVar("_Drawn", Outline, Wall)
 
 
 def preview_change(database: Database, caller: Caller, name: str, plan_id: int, change: PlanChange) -> list[Attached]:
@@ -89,20 +92,20 @@ class _Move:
         mask: Array = moved | (after["floor"] != rows["floor"]) | (after["building"] != rows["building"])
         return mask
 
-    def outline(self, outline: Outline) -> Outline:
+    def outline(self, outline: _Drawn) -> _Drawn:
         """It goes whole, with the plan that its middle is on."""
         corners = np.array([complex(*corner) for corner in outline.corners])
         middle = _row(corners.mean(), outline.floor)
         if self.similarity and plans_under(self.site_plans, middle)[0] in self.shifted:
             corners = np.round(self.similarity.applied(corners), _DIGITS)
         floor = outline.floor if self.applied(middle)["floor"][0] == middle["floor"][0] else self.after.floor
-        return Outline(outline.place, np.column_stack([corners.real, corners.imag]).tolist(), floor)
+        return changed(outline, corners=np.column_stack([corners.real, corners.imag]).tolist(), floor=floor)
 
     def taps(self, taps: Taps) -> Taps:
         return changed(taps, traces=[[self._tap(tap) for tap in trace] for trace in taps.traces])
 
     def _tap(self, tap: Tap) -> Tap:
-        return Tap(tap.time, self._position(tap.position))
+        return changed(tap, position=self._position(tap.position))
 
     def listed(self, items: list[Listed]) -> list[Listed]:
         return [changed(each, position=self._position(each.position)) if each.placed else each for each in items]
@@ -160,7 +163,8 @@ class _Change:
     def _look_on_plans(self) -> None:
         connection, site_id, move = self._connection, self._site.id, self._move
         outlines = plans.drawn_places(connection, site_id).outlines
-        self._offer("outlines", sum(move.outline(each) != each for each in outlines), True)
+        walled = sum(move.outline(each) != each for each in walls.of_site(connection, site_id))
+        self._offer("outlines", sum(move.outline(each) != each for each in outlines) + walled, True)
 
         walks = test_walks.scans_of(connection, site_id).values()
         rows = np.concatenate([survey_positions(connection, self._site).rows, *(each.rows for each in walks)])
@@ -223,6 +227,8 @@ class _Change:
             site = self._store_listed()
         if rewritten := self._carries("taps") or self._carries("imported_scans"):
             self._store_scans()
+        if self._carries("outlines"):
+            walls.save(connection, site, [move.outline(each) for each in walls.of_site(connection, site.id)])
         if rewritten or self._carries("outlines"):
             outlines = plans.drawn_places(connection, site.id).outlines
             outlines = list(map(move.outline, outlines)) if self._carries("outlines") else outlines

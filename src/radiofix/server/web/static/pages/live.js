@@ -1,9 +1,11 @@
 // One's own devices and the assets that are shared with one, as they move.
 
 import { all, api, can, demo, get, listen, path, query } from "../api.js";
+import { correctionButton } from "../correction.js";
 import { options } from "../forms.js";
 import { asked, missingBadge, offerKinds } from "../history.js";
 import { GLOBE, SiteMap, circle, dot, line, pin, tag } from "../map.js";
+import { stepsButton } from "../motion.js";
 import { Measurement, THROTTLED, listStations, pairStation } from "../stations.js";
 import { $, action, button, empty, facts, fill, h, inParts, item, link, load, note } from "../ui.js";
 import { age, metres, ofFix, whereabouts } from "../words.js";
@@ -126,6 +128,7 @@ function showChosen() {
       "div.row",
       !following && button("Follow", () => choose(chosen), "small"),
       !asset && [button(history ? "Hide track" : "Show track", () => toggleTrack(chosen), "small"), link("Explain", `/explain${query({ device: name })}`, "small")],
+      !asset && correctionButton(map, chosen, leave),
       asset && link("Replay", `/history${query({ site: latest.fix.site, asset: name })}`, "small"),
       asset && latest.fix.position.place && link("Its zone", `/zones${query({ site: latest.fix.site, place: latest.fix.position.place })}`, "small"),
     ),
@@ -259,6 +262,7 @@ const showStations = () =>
         state === "waiting" && note(`Waiting for ${station}. Is its agent running?`),
         problem && note(problem, "warn"),
         throttled && note(THROTTLED, "warn"),
+        stepsButton(measurement),
         button(`Stop locating ${station}`, () => measurement.stop()),
       ];
     }

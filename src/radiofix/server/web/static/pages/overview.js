@@ -10,9 +10,10 @@ load($("#facts"), async () => {
   const [layout, sites, places] = await loaded;
   const rows = {
     "Survey scans": number(layout.scans),
+    "Listed transmitters": layout.listed > 0 && number(layout.listed),
     Floors: number(layout.levels.filter((level) => level.floor).length),
     Places: number(new Set(places.map((place) => place.name)).size),
-    Radios: sites.find((each) => each.name === site).radios.map(source).join(", ") || "–",
+    Radios: sites.find((each) => each.name === site).radios.map(source).join(", ") || (!layout.listed && "–"),
   };
   return facts(rows, "large");
 });
@@ -34,9 +35,10 @@ load($("#radius"), async () => {
 });
 
 load($("#steps"), async () => {
-  const [{ plans, scans, frame }, , places, walks, devices] = await loaded;
+  const [{ plans, scans, frame, listed }, , places, walks, devices] = await loaded;
   const steps = [
     frame !== "wgs84" && ["Add a floor plan", "A picture or a PDF page. Then set its scale.", `${SITE}/plans`, plans.some((plan) => plan.placement)],
+    frame !== "wgs84" && ["Place the transmitters", "Put each on the plan, or name its room, for a position at once. A survey can stand in for this.", `${SITE}/inventory`, listed || scans],
     ["Survey", "Tap where you stand while a device scans, or import a file.", `${SITE}/survey`, scans],
     can("track") && ["See yourself live", "Your device as a dot on the plan.", `/live${query({ site })}`, devices.some(({ latest }) => latest?.fix.site === site)],
     ["Name the places", "Draw rooms and zones, and fixes will name them.", `${SITE}/places`, places.length],

@@ -281,7 +281,7 @@ function showChosen(plan) {
     h(
       "div.row",
       adrift(plan) ? tool("Put it on the map", putInView, true) : [tool("Set scale", scale, !placement && !alignable), alignable && tool("Align", align, !placement)],
-      placement && !surveyed(plan) && link("Next: survey", `${SITE}/survey`, "primary"),
+      placement && !surveyed(plan) && [link("Next: place transmitters", `${SITE}/inventory`, "primary"), link("Next: survey", `${SITE}/survey`)],
     ),
   );
 }
