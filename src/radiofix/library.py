@@ -174,7 +174,7 @@ class RadioMap:
 
     @classmethod
     def open(cls, path: StrPath, *, max_expanded_bytes: int = MAX_EXPANDED_BYTES) -> Self:
-        """Build the map of a site archive, with its places, georeference, towers, test walks and transmitter states."""
+        """Build the map of a site archive, with its places, walls, georeference, towers, test walks and states."""
         from radiofix.formats.archive import Archive
 
         if (archive := Archive.at(path, max_expanded_bytes)) is None:
@@ -190,7 +190,7 @@ class RadioMap:
         georeference = Georeference(manifest.control_points) if manifest.control_points else None
         findings = _Findings({**listed.texts, **survey.texts}, archive.states().statuses)
         places = PlaceMap.of_survey(Scans.concatenate([survey, listed]), manifest.places)
-        site = replace(site, georeference=georeference, towers=towers, places=places)
+        site = replace(site, georeference=georeference, towers=towers, places=places, walls=manifest.walls)
         return cls(site, _Columns(), findings, _Evidence.of_archive(archive, survey))
 
     def locate(self, scans: ScansLike, **options: Any) -> Fixes:
@@ -276,6 +276,14 @@ class RadioMap:
         return type(self)(
             replace(site, georeference=Georeference(checked)), self._columns, self._findings, self._evidence
         )
+
+    def with_walls(self, geojson: dict[str, Any], floor: str | None = None, *, obstacles: bool = False) -> Self:
+        """The same map, with these walls for one floor. They are GeoJSON in the site's frame."""
+        from radiofix.formats.geojson_walls import read_walls
+
+        site, found = self._locator.site, read_walls(geojson, floor, obstacles=obstacles)
+        walls = [each for each in site.walls if each.floor != floor] + found
+        return type(self)(replace(site, walls=walls), self._columns, self._findings, self._evidence)
 
 
 def _checked_list(transmitters: Any, survey: Scans) -> Sequence[Listed]:

@@ -6,7 +6,7 @@ from radiofix.estimators.auto.ranges import apply_ranges
 from radiofix.estimators.classic.vote import vote
 from radiofix.estimators.estimate import Answers
 from radiofix.estimators.methods import METHODS, reads_survey
-from radiofix.model.fixes import Fixes, Reason, Verdict, position_of
+from radiofix.model.fixes import NODES, Fixes, Reason, Verdict, position_of
 from radiofix.model.frames import unproject
 from radiofix.model.ids import KIND_SHIFT, KINDS, Radio
 from radiofix.model.options import Options
@@ -91,7 +91,10 @@ class RadioModule:
             fixes.verdicts[sources[erroneous]] = Verdict.VOTE
             queries = queries.without(erroneous)
         corrected, guarded = view.of(tile), options.min_routers > 1 and self._radio is not Radio.CELL
-        answers = METHODS[options.method].estimate(corrected, self._radio, queries, options, neighbours or int(guarded))
+        # A track takes in the likeliest nodes, unless ranges have overruled them.
+        posterior = not (neighbours or reads_survey(options) or len(corrected.ranges.anchors))
+        neighbours = NODES if posterior else neighbours or int(guarded)
+        answers = METHODS[options.method].estimate(corrected, self._radio, queries, options, neighbours)
         if not reads_survey(options):
             _add_positions(corrected, queries, fixes.queries.readings, sources, answers.estimates)
         if guarded:
@@ -109,6 +112,7 @@ class RadioModule:
         _write(
             answers.estimates, survey.floors, survey.places, survey.basis, geographic, options.always, which, fixes.rows
         )
+        _write_nodes(answers.estimates, answers.nearest, answers.spots, survey.floors, posterior, which, fixes.rows)
         fixes.texts.update(tile.texts)
         return answers
 
@@ -171,3 +175,18 @@ def _write(
         if floor["mapped"]:
             x_m, y_m, lat, lon = _coordinates(basis, geographic, float(estimate["x_m"]), float(estimate["y_m"]))
             fix["x_m"], fix["y_m"], fix["lat"], fix["lon"], fix["radius_m"] = x_m, y_m, lat, lon, estimate["radius_m"]
+
+
+@kernel
+def _write_nodes(
+    estimates: Array, nearest: Array, spots: Array, floors: Array, posterior: bool, which: Array, fixes: Array
+) -> None:
+    for query, estimate in enumerate(estimates):
+        fix = fixes[which[query]]
+        for rank in range(NODES if estimate["transmitters"] else 0):
+            fix["node_shares"][rank] = 0
+            if posterior:
+                near = nearest[query, rank]
+                spot = spots[near["spot"]]
+                fix["node_offsets"][rank] = complex(spot["x_m"] - estimate["x_m"], spot["y_m"] - estimate["y_m"])
+                fix["node_shares"][rank] = near["weight"] if floors[spot["floor"]]["mapped"] else 0

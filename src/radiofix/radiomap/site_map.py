@@ -7,15 +7,18 @@ from typing import NamedTuple
 import numpy as np
 
 from radiofix.model.frames import Georeference
-from radiofix.model.ids import Radio
+from radiofix.model.ids import NO_TEXT, Radio, text_key
 from radiofix.model.scans import Frame
 from radiofix.model.towers import NO_TOWERS
+from radiofix.radiomap.ground import Ground, ground_of
 from radiofix.radiomap.place_map import NO_PLACES, PlaceMap
 from radiofix.radiomap.tile import Tile
+from radiofix.schemas.walls import Wall
 from radiofix.util.arrays import Array, frozen
 
 # How often a transmitter was heard in a tile's core.
 TALLY = np.dtype([("key", "<i8"), ("readings", "<i8")])
+_GROUND_TILES = 8
 
 
 class KeyIndex(NamedTuple):
@@ -65,3 +68,19 @@ class SiteMap:
     georeference: Georeference | None = None
     towers: Array = field(default_factory=lambda: NO_TOWERS)
     places: PlaceMap = NO_PLACES
+    walls: Sequence[Wall] = ()
+    _ground: list[Ground] = field(default_factory=list, init=False, repr=False, compare=False)
+
+    @property
+    def has_ground(self) -> bool:
+        return bool(self._ground)
+
+    @property
+    def ground(self) -> Ground:
+        """Worked out on first use. A city has too many tiles to load for it, and its surveyed ground is left out."""
+        if not self._ground:
+            tiles = [load for layer in self.layers.values() for load in layer.tiles]
+            surveyed = (load() for load in tiles if len(tiles) <= _GROUND_TILES)
+            key = text_key(self.name) if self.name else NO_TEXT
+            self._ground[:] = [ground_of(key, self.frame, self.georeference, self.walls, surveyed)]
+        return self._ground[0]

@@ -11,7 +11,7 @@ from radiofix.formats.table.long import WIGLE, app_of, long_rows, read_long
 from radiofix.formats.table.roles import is_long, roles_of
 from radiofix.formats.table.sheets import Sheet, decoded, text_sheet
 from radiofix.formats.table.wide import read_wide
-from radiofix.formats.vendors import wigle
+from radiofix.formats.vendors import getsensordata, wigle
 from radiofix.formats.vendors.competition import TRACE, read_trace
 from radiofix.formats.vendors.mannheim import MANNHEIM, read_mannheim
 from radiofix.formats.vendors.pairs import read_pair
@@ -29,6 +29,8 @@ def read_text(
         return read_trace(text, intake)
     if MANNHEIM.search(text, 0, HEAD_BYTES):
         return read_mannheim(text, intake)
+    if getsensordata.LOG.search(text, 0, HEAD_BYTES):
+        return getsensordata.read_log(text, intake)
     if wigle.is_unstarted(text):
         return Scans.concatenate([])
     headerless = _ONLY_NUMBERS.fullmatch(text[:2048].rstrip(b"naNA"))
