@@ -180,7 +180,7 @@ def test_a_stale_edit_overwrites_nothing(server):
     assert save(readers=[*both, {"user": "ines"}], was={"readers": both}).status_code == 409
     save(label="Trolley", was={"label": "Cart"}).raise_for_status()
     assert adam.get(f"{API}/assets").json()["items"] == [
-        {"name": "cart", "label": "Trolley", "tag": None, "readers": one}
+        {"name": "cart", "label": "Trolley", "kind": "", "tag": None, "readers": one}
     ]
     adam.delete(f"{API}/assets/cart")
     assert save(label="Cart", was={"label": "Trolley"}).status_code == 409

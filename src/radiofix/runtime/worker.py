@@ -28,7 +28,7 @@ from radiofix.service.events import EVENT_LIFETIME_US, SCOPES_TO_LISTEN, Shares,
 from radiofix.service.maps.tile_files import TileFiles
 from radiofix.service.monitor.sampler import HAND_OVER_S, Inbox, Sampler
 from radiofix.service.stations.measurements import ORDERS
-from radiofix.store import Connection, Row, devices, events, sites, versions
+from radiofix.store import Connection, Row, devices, events, history, sites, versions
 
 MAX_STREAMS_A_USER = 100
 _POLL_S, _MAP_POLL_S, _WRITE_FIXES_S, _WRITE_COUNTS_S = 0.1, 0.5, 0.02, 2.0
@@ -41,6 +41,7 @@ class Directory(NamedTuple):
     tags: Mapping[str, str]  # each enrolled BLE id's asset
     shares: Shares
     private_site_ids: frozenset[int]  # where one transmitter is enough
+    asset_history: bool = False
 
 
 class Worker:
@@ -185,4 +186,5 @@ def _directory(connection: Connection) -> Directory:
         {row.tag: row.name for row in assets if row.tag},
         shares_of(connection),
         sites.single_transmitter_ids(connection),
+        history.days(connection) > 0,
     )
