@@ -4,6 +4,7 @@ import gzip
 import io
 import lzma
 import math
+import re
 from functools import partial
 from pathlib import Path
 from statistics import fmean
@@ -189,3 +190,27 @@ def test_the_rooms_of_receivers_are_enough(quick, tmp_path):
     scans = [{"ble": readings({each: -60 if each == near else -80 for each in rooms})} for near in rooms]
     fixes = quick("locate", write_lines(tmp_path / "tag.jsonl", scans), "--format", "jsonl").lines
     assert [fix["position"] for fix in fixes] == [{"place": room} for room in rooms.values()]
+
+
+def test_a_position_that_the_survey_contradicts_is_named(quick, survey, tmp_path):
+    assert "warning" not in quick("import", "depot", survey, "--transmitters", saved(tmp_path / "a.csv", ROWS)).err
+    west = min(ROWS, key=lambda row: row["x_m"])
+    done = quick("import", "depot", "--transmitters", saved(tmp_path / "b.csv", [west | {"x_m": 47, "name": "Dock"}]))
+    assert re.fullmatch(r"warning: Dock is listed \d+ m from where the survey heard it loudest.\n", done.err)
+    (misplaced,) = quick("sites", "advise", "depot", "--format", "json").json["misplaced"]
+    assert misplaced["found"]["x_m"] == pytest.approx(west["x_m"], abs=5)
+
+
+def test_a_move_is_found_with_no_survey_and_settled_by_listing_it_again(quick, tmp_path):
+    def misplaced():
+        return {each["id"]: each for each in quick("sites", "advise", "depot", "--format", "json").json["misplaced"]}
+
+    quick("import", "depot", "--transmitters", saved(tmp_path / "a.csv", ROWS))
+    west = min(ROWS, key=lambda row: row["x_m"])
+    world = WORLD.moved(ROWS.index(west), 42, 8)
+    traffic = as_json(simulator.listen(world, simulator.scattered(world.area, 500, seed=5), seed=6))
+    assert quick("observe", "depot", write_lines(tmp_path / "day.jsonl", traffic)).code == 0
+    assert list(found := misplaced()) == [west["id"]]
+    assert found[west["id"]]["found"]["x_m"] == pytest.approx(42, abs=10)
+    quick("import", "depot", "--transmitters", saved(tmp_path / "b.csv", [west | {"x_m": 42, "y_m": 8}]))
+    assert (misplaced(), quick("transmitters", "depot", "--changed", "--format", "json").json) == ({}, [])

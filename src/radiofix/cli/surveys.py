@@ -103,9 +103,11 @@ def import_files(
 
 def _warn_of_misplaced(database: "Database", site: str) -> None:
     from radiofix.service.fieldwork.advice import advice_for
+    from radiofix.service.surveys.imports import list_imports
     from radiofix.service.surveys.inventory import inventory_of
 
-    if any(item.placed for item in inventory_of(database, site)):
+    surveyed = any(each.scans for each in list_imports(database, site))
+    if surveyed and any(item.placed for item in inventory_of(database, site)):
         misplaced = advice_for(database, site).misplaced
         for each in misplaced[:_MOST_WARNINGS]:
             warn(f"warning: {each.summary}")
