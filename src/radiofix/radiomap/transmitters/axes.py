@@ -8,11 +8,13 @@ from radiofix.errors import InputError
 from radiofix.model.frames import separations_m
 from radiofix.model.listed import Listed
 from radiofix.model.scans import Frame, Scans
-from radiofix.util.arrays import Array, owners_of
+from radiofix.util.arrays import Array, group_by, owners_of
 
-# Swapping must at least halve the misfit, and by more than a plan's or a survey's own error.
+_SURE = 3.0  # standard errors
+_NEAR_M = 2.0  # nearer than this, a level hardly rises
+_MOST_SCANS = 20_000
+# Swapping must at least halve the distance from the plans, and by more than a plan's own error.
 _GAIN, _SLACK_M = 2.0, 1.0
-_LEAST_HEARD = 3
 _SITE_M = 20_000.0  # no site in one frame reaches farther
 _LEAST_SPAN_M = 0.1
 
@@ -24,65 +26,84 @@ def require_axes(
     off_plans_m: Callable[[Array], Array] | None = None,
     middle: complex | None = None,
 ) -> None:
-    """Judged by where the survey heard each loudest, or else by the plans, or the site's `middle` in degrees."""
-    loudest = _loudest_spots(survey)
-    for frame in (Frame.LOCAL, Frame.WGS84):
-        own = [
-            (item, line, at) for item, line in zip(items, lines, strict=True) if (at := _point(item, frame)) is not None
-        ]
-        if not own:
-            continue
-        given, spots = np.array([at for *_, at in own]), loudest[frame]
-        swapped = given.imag + 1j * given.real
-        if frame == Frame.WGS84:
-            known = np.array(list(spots.values())) if spots else given
-            centre = complex(np.median(known.real), np.median(known.imag)) if middle is None else middle
-            given_m, swapped_m = (_away_m(points, centre) for points in (given, swapped))
-            wrong = (swapped_m < _SITE_M) & (given_m > _GAIN * _SITE_M)
-            if wrong.any():
-                item, line, _ = own[wrong.argmax()]
-                far_km = given_m[wrong.argmax()] / 1000
-                raise InputError(f"{line}: {item.id} is {far_km:,.0f} km from the site; `lat` and `lon` seem swapped")
-            continue
-        if len(set(given)) > 2 and np.abs(given - given[0]).max() < _LEAST_SPAN_M:
-            raise InputError(f"{own[0][1]}: these positions seem to be degrees; name the columns `lat` and `lon`")
-        heard = np.array([next((spots[key] for key in item.keys if key in spots), np.nan) for item, *_ in own], complex)
-        if np.isfinite(heard).sum() >= _LEAST_HEARD:
-            given_m, swapped_m, against = np.abs(given - heard), np.abs(swapped - heard), "where it is heard loudest"
-        elif off_plans_m:
-            given_m, swapped_m, against = off_plans_m(given), off_plans_m(swapped), "the plans"
-        else:
-            continue
-        if np.nanmean(given_m) > _GAIN * np.nanmean(swapped_m) + _SLACK_M:
-            item, line, _ = own[worst := np.nanargmax(given_m - swapped_m)]
+    """Metres are judged by the survey's levels, or else by the plans; degrees by the site's `middle`."""
+    parts: list[Scans] = []
+    for scans in survey:
+        parts.append(scans[scans.rows["frame"] != Frame.NONE])
+        if sum(map(len, parts)) >= _MOST_SCANS:
+            break
+    scans = Scans.concatenate(parts)
+    names = [f"{line}: {item.id}" for item, line in zip(items, lines, strict=True)]
+    metres = np.array([_point(item.position.x_m, item.position.y_m) for item in items], complex)
+    degrees = np.array([_point(item.position.lon, item.position.lat) for item in items], complex)
+    if np.isfinite(degrees).any():
+        _require_degrees(names, degrees, scans.rows[scans.rows["frame"] == Frame.WGS84], middle)
+    if not len(own := np.flatnonzero(np.isfinite(metres))):
+        return
+    given = metres[own]
+    if len(set(given)) > 2 and np.abs(given - given[0]).max() < _LEAST_SPAN_M:
+        raise InputError(f"{names[own[0]]} and the others seem to be in degrees; name the columns `lat` and `lon`")
+    evidence = _for_swapping([items[at] for at in own], given, scans[scans.rows["frame"] == Frame.LOCAL])
+    if evidence > _SURE:
+        worst = np.abs(given - _swapped(given)).argmax()
+        raise InputError(
+            f"{names[own[worst]]} and the others fit the survey far better the other way round; "
+            "`x_m` and `y_m` seem swapped"
+        )
+    if off_plans_m and evidence > -_SURE:
+        given_m, swapped_m = off_plans_m(given), off_plans_m(_swapped(given))
+        if given_m.mean() > _GAIN * swapped_m.mean() + _SLACK_M:
+            worst = (given_m - swapped_m).argmax()
             raise InputError(
-                f"{line}: {item.id} is {given_m[worst]:,.0f} m from {against}, and the list fits far better the other "
-                "way round; `x_m` and `y_m` seem swapped"
+                f"{names[own[worst]]} is {given_m[worst]:,.0f} m from the plans, and the list fits them the other way "
+                "round; `x_m` and `y_m` seem swapped"
             )
 
 
-def _point(item: Listed, frame: Frame) -> complex | None:
-    at = item.position
-    east, north = (at.x_m, at.y_m) if frame == Frame.LOCAL else (at.lon, at.lat)
-    return None if east is None or north is None else complex(east, north)
+def _require_degrees(names: Sequence[str], points: Array, rows: Array, middle: complex | None) -> None:
+    """With nothing else to go by, the middle is the list's own."""
+    if middle is None:
+        known = rows["east"] + 1j * rows["north"] if len(rows) else points[np.isfinite(points)]
+        middle = complex(np.median(known.real), np.median(known.imag))
+    middles = np.full(len(points), middle)
+    given_m, swapped_m = (
+        separations_m(*(axis.copy() for axis in (each.imag, each.real, middles.imag, middles.real)))
+        for each in (points, _swapped(points))
+    )
+    if (wrong := (swapped_m < _SITE_M) & (given_m > _GAIN * _SITE_M)).any():
+        at = wrong.argmax()
+        raise InputError(f"{names[at]} is {given_m[at] / 1000:,.0f} km from the site; `lat` and `lon` seem swapped")
 
 
-def _away_m(points: Array, centre: complex) -> Array:
-    centres = np.full(len(points), centre)
-    return separations_m(points.imag.copy(), points.real.copy(), centres.imag.copy(), centres.real.copy())
+def _for_swapping(items: Sequence[Listed], points: Array, scans: Scans) -> float:
+    """How much better levels fall with log distance once swapped, in standard errors, by Fisher's transform:
+
+        z = (atanh r_swapped − atanh r_given) √((n − 3) / 2)
+
+    The n samples are each transmitter's mean level in each square metre.
+    """
+    numbers = {key: number for number, item in enumerate(items) for key in item.keys}
+    keys = np.array(sorted(numbers), np.int64)
+    scans = scans.keeping(np.isin(scans.readings["key"], keys))
+    which, owners = keys.searchsorted(scans.readings["key"]), owners_of(scans.offsets)
+    spots = (scans.rows["east"] + 1j * scans.rows["north"])[owners]
+    firsts, samples = group_by(which, spots.real.round(), spots.imag.round())
+    if len(firsts) <= 3:
+        return 0.0
+    levels_dbm = np.bincount(samples, scans.readings["rssi_dbm"]) / np.bincount(samples)
+    listed = points[[numbers[key] for key in keys.tolist()]][which[firsts]]
+    with np.errstate(all="ignore"):  # levels or distances that are all alike say nothing
+        given, swapped = (
+            np.arctanh(np.corrcoef(levels_dbm, -np.log(np.abs(spots[firsts] - each) ** 2 + _NEAR_M**2))[0, 1])
+            for each in (listed, _swapped(listed))
+        )
+        evidence = float((swapped - given) * np.sqrt((len(firsts) - 3) / 2))
+    return evidence if np.isfinite(evidence) else 0.0
 
 
-def _loudest_spots(survey: Iterable[Scans]) -> dict[Frame, dict[int, complex]]:
-    spots: dict[Frame, dict[int, complex]] = {frame: {} for frame in Frame}
-    levels_dbm: dict[int, float] = {}
-    for scans in survey:
-        scans = scans[scans.rows["frame"] != Frame.NONE]
-        order = np.argsort(-scans.readings["rssi_dbm"], kind="stable")
-        firsts = order[np.unique(scans.readings["key"][order], return_index=True)[1]]
-        rows = scans.rows[owners_of(scans.offsets)[firsts]][["frame", "east", "north"]].tolist()
-        for (key, rssi_dbm), (frame, east, north) in zip(
-            scans.readings[firsts][["key", "rssi_dbm"]].tolist(), rows, strict=True
-        ):
-            if rssi_dbm > levels_dbm.get(key, -np.inf):
-                levels_dbm[key], spots[frame][key] = rssi_dbm, complex(east, north)
-    return spots
+def _point(east: float | None, north: float | None) -> complex:
+    return complex(np.nan, np.nan) if east is None or north is None else complex(east, north)
+
+
+def _swapped(points: Array) -> Array:
+    return points.imag + 1j * points.real
