@@ -18,7 +18,7 @@ from radiofix.service import Database
 from radiofix.service.access.callers import Caller
 from radiofix.service.surveys import submissions
 from radiofix.service.surveys.contributions import anonymised, contribute, require_to_contribute
-from radiofix.store import Connection, clock, sites
+from radiofix.store import Connection, clock, inventory, sites
 from radiofix.store.database import OpenTransaction
 from radiofix.store.survey import surveys
 
@@ -62,7 +62,9 @@ def _destination(database: Database, caller: Caller) -> str:
 
 def _is_empty(connection: Connection, site: sites.Site) -> bool:
     return site.frame == Frame.NONE and not (
-        len(surveys.census(connection, site.id)) or sites.has_plans(connection, site)
+        len(surveys.census(connection, site.id))
+        or sites.has_plans(connection, site)
+        or inventory.counts(connection, site.id)
     )
 
 

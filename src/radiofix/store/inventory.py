@@ -1,6 +1,6 @@
 """A site's list of transmitters and fixed receivers, kept as edits. Each goes when its import is undone."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import msgspec
 import sqlalchemy as sa
@@ -11,6 +11,7 @@ from radiofix.model.scans import Scans
 from radiofix.schemas.inventory import InventoryEdit, for_map, inventory_after
 from radiofix.store import rows
 from radiofix.store.sites import Site
+from radiofix.store.survey import surveys
 from radiofix.store.tables.surveys import inventory_edits
 
 _DECODER = msgspec.json.Decoder(InventoryEdit)
@@ -35,6 +36,15 @@ def of_site(connection: Connection, site_id: int) -> list[Listed]:
 def in_map(connection: Connection, site: Site) -> Scans:
     """The lines that the map is built from, in columns."""
     return as_scans(for_map(of_site(connection, site.id), site.frame))
+
+
+def texts_of(connection: Connection, site: Site, keys: Sequence[int]) -> dict[int, str]:
+    """The ids and labels among these that the survey or the map's part of the inventory has."""
+    found = surveys.texts_of(connection, site.id, keys)
+    if len(found) == len(keys):
+        return found
+    listed = in_map(connection, site).texts
+    return {key: listed[key] for key in keys if key in listed} | found
 
 
 def counts(connection: Connection, site_id: int) -> dict[int | None, int]:

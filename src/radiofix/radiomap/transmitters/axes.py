@@ -11,6 +11,7 @@ from radiofix.model.scans import Frame, Scans
 from radiofix.util.arrays import Array, group_by, owners_of
 
 _SURE = 3.0  # standard errors
+_LEAST_CORRELATION = 0.4  # true lists gave 0.58 to 0.93 on six public sites
 _NEAR_M = 2.0  # nearer than this, a level hardly rises
 _MOST_SCANS = 20_000
 # Swapping must at least halve the distance from the plans, and by more than a plan's own error.
@@ -88,7 +89,7 @@ def _for_swapping(items: Sequence[Listed], points: Array, scans: Scans) -> float
     which, owners = keys.searchsorted(scans.readings["key"]), owners_of(scans.offsets)
     spots = (scans.rows["east"] + 1j * scans.rows["north"])[owners]
     firsts, samples = group_by(which, spots.real.round(), spots.imag.round())
-    if len(firsts) <= 3:
+    if len(firsts) <= 3 or len(set(which.tolist())) < 3:
         return 0.0
     levels_dbm = np.bincount(samples, scans.readings["rssi_dbm"]) / np.bincount(samples)
     listed = points[[numbers[key] for key in keys.tolist()]][which[firsts]]
@@ -98,7 +99,8 @@ def _for_swapping(items: Sequence[Listed], points: Array, scans: Scans) -> float
             for each in (listed, _swapped(listed))
         )
         evidence = float((swapped - given) * np.sqrt((len(firsts) - 3) / 2))
-    return evidence if np.isfinite(evidence) else 0.0
+    # A list that fits neither way is wrong in some other way.
+    return evidence if np.isfinite(evidence) and max(given, swapped) > np.arctanh(_LEAST_CORRELATION) else 0.0
 
 
 def _point(east: float | None, north: float | None) -> complex:

@@ -45,6 +45,9 @@ def enforce_lists(database: Transactions, name: str, monitor: Monitor, now_us: i
         key: (Radio.of_key(key), texts[key], texts.get(ssid)) for key, ssid in sightings[["key", "ssid"]].tolist()
     }
     health = monitor.health
+    for key, each in monitor.statuses.items():
+        if each.surveyed and each.known_position:  # the map has it from the inventory
+            surveyed.setdefault(key, (Radio.of_key(key), each.id, each.ssid))
     health.allowing = tuple(sorted({named[0].label for named in surveyed.values() if matches(health.allow, *named)}))
     others = {key: (Radio.of_key(key), each.id, each.ssid) for key, each in monitor.statuses.items()}
     for key, named in (others | surveyed).items():

@@ -18,7 +18,7 @@ from radiofix.schemas.accounts import Page
 from radiofix.schemas.transmitters import Area, Change, Health, Transmitter
 from radiofix.service import Database
 from radiofix.service.monitor.sightings import kept_sightings
-from radiofix.store import sites, statuses
+from radiofix.store import inventory, sites, statuses
 from radiofix.store.survey import replacements
 from radiofix.util.arrays import Array
 
@@ -38,6 +38,8 @@ def page_of_transmitters(
     with database.read() as connection:
         site = sites.get(connection, name)
         (sightings, texts), known = kept_sightings(connection, site), statuses.since(connection, site.id)
+        if any(each.moves for each in known.values()):  # to a floor that only the inventory names, maybe
+            texts = {**inventory.in_map(connection, site).texts, **texts}
     rows_of = dict(zip(sightings["key"].tolist(), range(len(sightings)), strict=True))
 
     def described(key: int) -> Transmitter:

@@ -12,9 +12,8 @@ from radiofix.monitor.monitor import Monitor
 from radiofix.monitor.status import State, Status
 from radiofix.radiomap.site_map import SiteMap
 from radiofix.service.events import announce
-from radiofix.store import Connection, sites, statuses
+from radiofix.store import Connection, inventory, sites, statuses
 from radiofix.store.database import Transactions
-from radiofix.store.survey import surveys
 
 MOST_CHANGES = 10_000
 _OF_OPERATOR = ("allow", "deny", "allowing", "reviewed_import", "screened_scan", "observed")
@@ -55,7 +54,7 @@ class StoredMonitor:
         self.catch_up(connection)
         monitor = self.monitor
         changed = {key: monitor.statuses.get(key) for key in monitor.touched}
-        texts = _texts_for(connection, site.id, filter(None, changed.values()))
+        texts = _texts_for(connection, site, filter(None, changed.values()))
         for status in filter(None, changed.values()):
             status.id = status.id or texts.get(status.key, "")
         mobile = [each.key for each in monitor.changes if each.state is State.MOBILE]
@@ -96,10 +95,10 @@ def amending(database: Transactions, name: str) -> Iterator[tuple[Connection, Mo
         stored_monitor.save(connection, site, "operator")
 
 
-def _texts_for(connection: Connection, site_id: int, found: Iterable[Status]) -> dict[int, str]:
+def _texts_for(connection: Connection, site: sites.Site, found: Iterable[Status]) -> dict[int, str]:
     """The ids and labels that these statuses refer to."""
     keys = set()
     for each in found:
         keys |= {0 if each.id else each.key, each.predecessor}
         keys |= {int(square[name]) for square in (*each.was, *each.now) for name in ("building", "floor", "room")}
-    return surveys.texts_of(connection, site_id, list(keys - {0}))
+    return inventory.texts_of(connection, site, list(keys - {0}))

@@ -16,8 +16,7 @@ from radiofix.service import Database, Progress, no_progress
 from radiofix.service.maps.stored_maps import Maps, TileReplacedError
 from radiofix.service.monitor.sampler import Observed
 from radiofix.service.monitor.stored_monitor import StoredMonitor, amending
-from radiofix.store import clock, sites, statuses
-from radiofix.store.survey import surveys
+from radiofix.store import clock, inventory, sites, statuses
 from radiofix.util.arrays import Array, owners_of, rank_in_group
 
 _SCANS_A_SAVE = 10_000
@@ -74,7 +73,7 @@ def observe_files(
     keys = fresh.readings["key"]
     with amending(database, name) as (connection, monitor):
         watched = np.unique(keys[(keys < Radio.CELL.first_key) | (keys >= Radio.CELL.end_key)]).tolist()
-        surveyed = np.isin(keys, list(surveys.texts_of(connection, sites.get(connection, name).id, watched)))
+        surveyed = np.isin(keys, list(inventory.texts_of(connection, sites.get(connection, name), watched)))
         earlier = [each for each in monitor.health.observed if each not in whole]
         monitor.health.observed = (*earlier, *whole)[-_FILES_REMEMBERED:]
     return Outcome(told, len(fresh), len(fresh) - len(np.unique(owners_of(fresh.offsets)[surveyed])))

@@ -178,6 +178,11 @@ function draw() {
   showFix();
 }
 
+function reveal(position) {
+  map.setFloor(position.floor ?? null);
+  map.reveal(map.pointOf(position));
+}
+
 const showMisplaced = () =>
   load($("#misplaced"), async (isLatest) => {
     const advice = await currentAdvice(isLatest);
@@ -185,7 +190,7 @@ const showMisplaced = () =>
     misplaced = advice.misplaced;
     $("#misplaced").hidden = !misplaced.length;
     draw();
-    const warning = (each) => [note(each.summary, "warn"), h("div.row", button("List it at the ring", () => putAt(each, each.found), "small"), button("Place it again", () => place(each), "small"))];
+    const warning = (each) => [note(each.summary, "warn"), h("div.row", button("Show", () => reveal(each.found), "small"), button("List it there", () => putAt(each, each.found), "small"), button("Place again", () => place(each), "small"))];
     return [h("h2", `${count(misplaced.length, "position")} to check`), misplaced.slice(0, WARNINGS_SHOWN).map(warning)];
   });
 
