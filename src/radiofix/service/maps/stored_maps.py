@@ -29,7 +29,7 @@ from radiofix.service import Progress, no_progress
 from radiofix.service.maps.calibration import stored_factors
 from radiofix.service.maps.rebuilds import rebuild
 from radiofix.service.maps.tile_files import TileFiles
-from radiofix.store import inventory, maps, plans, sites, statuses
+from radiofix.store import inventory, maps, plans, sites, statuses, walls
 from radiofix.store.database import Transactions
 from radiofix.store.maps import TileReplacedError as TileReplacedError
 from radiofix.store.survey import surveys, towers
@@ -171,12 +171,13 @@ class Maps:
             # An undo takes a place's name away at once, and its points only at the next build.
             named = points[np.isin(points["place"], [NO_TEXT, *names])]
             place_map = PlaceMap.of(named, names, plans.drawn_places(connection, site.id).outlines, site.frame)
+            drawn_walls = walls.of_site(connection, site.id)
             if before and before.site.rules_version == site.rules_version:
                 corrections = before.corrections
             else:
                 corrections = corrections_of(statuses.rules(connection, site.id))
         georeference = Georeference(site.control_points) if site.control_points else None
-        site_map = SiteMap(site.name, site.frame, layers, georeference, located, place_map)
+        site_map = SiteMap(site.name, site.frame, layers, georeference, located, place_map, drawn_walls)
         factors = stored_factors(self._database, site, site_map, corrections, self._held_out)
         locator = Locator(site_map, installed_modules(), corrections, factors)
         return Loaded(site, locator, signatures, corrections, points, provenance)
