@@ -82,7 +82,8 @@ async def locate(worker: Worker, caller: Caller, scans: Scans, request: Request)
     fixes, reports = await on_loop_or_thread(from_batch, answer, worker.locating_threads)
     if reports:
         stored = worker.write_buffer.report(reports)
-        if caller.keeps_history and not caller.gateway:  # then the answer is also a receipt
+        # With history the answer is also a receipt. Receivers had theirs before their reports were merged.
+        if (worker.directory.asset_history and not request.own_receivers) if caller.gateway else caller.keeps_history:
             await asyncio.shield(asyncio.wrap_future(stored))
     counts = worker.write_buffer.counts
     counts["locating", bucket_of(perf_counter() - started_s)] += 1
