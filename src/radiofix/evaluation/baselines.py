@@ -91,7 +91,8 @@ def _extra_trees_error_m(survey: Scans, test: Scans) -> float:
         raise InputError("extra trees need scikit-learn: install it, or the extra `radiofix[sklearn]`") from None
     features = Features.of(survey)
     trees = ExtraTreesRegressor(_TREES, max_features=0.5, min_samples_leaf=2, random_state=0, n_jobs=-1)
-    trees.fit(features.above_unheard_db(survey).astype(np.float32).toarray(), features.xy_m(survey))
+    # A tree reads a column at a time, and is twice as quick in this order.
+    trees.fit(features.above_unheard_db(survey).astype(np.float32).toarray(order="F"), features.xy_m(survey))
     found_m = trees.predict(features.above_unheard_db(test).astype(np.float32).toarray())
     return _mean_error_m(found_m, features.xy_m(test))
 
