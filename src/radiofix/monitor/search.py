@@ -118,6 +118,9 @@ class _Pass:
         now = Hypotheses(involved, patterns[involved], self.assignment.shifts_db[involved])
         now.patterns[~self._paired[firsts], 1] = FREE
         self._gains = self._values(moves) - self._values(now)[same]
+        # Where it is neither heard nor expected, one that has lost its pattern is as silent as before.
+        losing = (moves.patterns[:, 0] == FREE) & (patterns[moves.transmitters[:, 0]] >= 0)
+        self._gains[losing] *= self._concerned[moves.transmitters[losing, 0]]
 
     def take_best(self) -> bool:
         """Make the changes that are worth their cost, and that do not concern each other. False if there are none."""
