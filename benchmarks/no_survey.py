@@ -106,11 +106,13 @@ def left_out(run):
         return np.array([error_m(fit(name), tests[name]) for name in names])
 
     logs = {key: np.log([errors_m(SETS, **{key: value}) for value in values]) for key, values in TRIED.items()}
-    row = ["Constants from the other five"]
+    together, single = ["All constants at once"], ["The one change that gains most"]
+    variants = np.concatenate(list(logs.values()))
     for at, name in enumerate(SETS):
         chosen = {key: TRIED[key][np.delete(logs[key], at, axis=1).sum(axis=1).argmin()] for key in TRIED}
-        row.append(errors_m([name], **chosen)[0])
-    run.table(PAGE, "left-out", ["List alone", *SETS], [row])
+        together.append(errors_m([name], **chosen)[0])
+        single.append(np.exp(variants[np.delete(variants, at, axis=1).sum(axis=1).argmin(), at]))
+    run.table(PAGE, "left-out", ["List alone, chosen on the other five", *SETS], [together, single])
     listed_tiles.ASSUMED = ASSUMED
 
 

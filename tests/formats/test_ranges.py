@@ -1,5 +1,7 @@
 """Ranges and UWB readings, through each format and the store's packing."""
 
+import json
+
 import numpy as np
 import pytest
 
@@ -56,3 +58,15 @@ def test_ranges_are_written_as_they_came(tmp_path, suffix):
 def test_a_burst_has_the_median_range():
     scans = from_records(Scan(trace="t", wifi=[Reading("a", -50, range_m=each)]) for each in (4, 30, None, 5))
     assert np.array_equal(pool_bursts(scans).readings["range_m"], [5])
+
+
+def test_only_two_sided_round_trips_count_in_a_stumbler_report(tmp_path):
+    heard = [
+        {"macAddress": f"00:00:5e:00:53:{n}0", "signalStrength": -50 - n, "estimatedDistance": ranging}
+        for n, ranging in enumerate(
+            {"distance": 7.5, "accuracy": 0.5, "type": f"{ends}_SIDED"} for ends in ("TWO", "ONE")
+        )
+    ]
+    report = {"timestamp": 1772615702000, "position": {"latitude": 49.2, "longitude": 18.75, "accuracy": 5}}
+    (scan,) = read(tmp_path, "report.json", json.dumps({"items": [report | {"wifiAccessPoints": heard}]}))
+    assert [(each.range_m, each.range_sd_m) for each in scan.wifi] == [(7.5, 0.5), (None, None)]

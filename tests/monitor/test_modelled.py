@@ -24,11 +24,22 @@ def test_traffic_teaches_each_power_and_raises_no_alarm():
     assert after.evaluate(test).mean_m < 0.9 * before.evaluate(test).mean_m
 
 
-@pytest.mark.parametrize("kind", ["access_points", "anchors"])
-def test_a_listed_transmitter_that_moves_far_is_reported(kind):
-    world = office(60, 24, seed=2, **{"access_points": 0, kind: 20})
+@pytest.mark.parametrize(("kind", "count"), [("access_points", 20), ("anchors", 20)])
+def test_a_listed_transmitter_that_moves_far_is_reported(kind, count):
+    world = office(60, 24, seed=2, **{"access_points": 0, kind: count})
     number = int(world.transmitters["x_m"].argmin())
     made = RadioMap.fit(transmitters=installed(world))
     (change,) = made.observed(traffic(world.moved(number, 50, 12), 1)).changes
     assert (change.id, change.change) == (world.id_of(number), "moved")
     assert change.new_position.x_m == pytest.approx(50, abs=8)
+
+
+def test_among_few_transmitters_most_moves_are_found_and_nobody_else_is_blamed():
+    found = 0
+    for seed in range(5):
+        world = office(60, 24, access_points=10, seed=seed)
+        number = int(world.transmitters["x_m"].argmin())
+        changes = RadioMap.fit(transmitters=installed(world)).observed(traffic(world.moved(number, 50, 12), 1)).changes
+        assert {each.id for each in changes} <= {world.id_of(number)}
+        found += len(changes)
+    assert found >= 3

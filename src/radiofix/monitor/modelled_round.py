@@ -26,6 +26,7 @@ from radiofix.util.arrays import Array, group_by, owners_of, rank_in_group
 _IMAGINED_VISITS = 5.0  # with no residual, so that a device that stands still teaches little
 _LEAST_USERS = 3  # on a shared site
 _STEP_DB = 0.5  # a smaller change of power is not worth storing
+_SUSPECTS = 3
 _AT_ONCE = 256
 
 
@@ -74,10 +75,22 @@ def weigh_modelled(
 
 
 def _moved(tile: Tile, heard: Observations, users: Array, *, shared: bool) -> dict[int, Array]:
-    """Each scan is located without its loudest reading, which would drag it to where that transmitter is listed."""
-    owners, levels_dbm = owners_of(heard.offsets), heard.entries["rssi_dbm"]
-    loudest = np.lexsort((-levels_dbm, owners))[heard.offsets[:-1]]
-    estimates = search(tile.smoothed, tile.survey, heard.without(loudest), Settings()).estimates
+    """A moved transmitter drags fixes to where it is listed. So scans are located without their loudest reading.
+
+    Among few transmitters any reading drags, so those that fixes go against most are also left out in turn.
+    """
+    numbers = heard.entries["transmitter"]
+    loudest = np.lexsort((-heard.entries["rssi_dbm"], owners_of(heard.offsets)))[heard.offsets[:-1]]
+    moved = _loudest_elsewhere(tile, heard, loudest, users if shared else None)
+    wrong = np.bincount(numbers, search(tile.smoothed, tile.survey, heard, Settings()).wrong)
+    for suspect in np.argsort(-wrong)[:_SUSPECTS].tolist():
+        found = _loudest_elsewhere(tile, heard, numbers == suspect, users if shared else None)
+        moved |= {suspect: found[suspect]} if suspect in found else {}
+    return moved
+
+
+def _loudest_elsewhere(tile: Tile, heard: Observations, left_out: Array, voters: Array | None) -> dict[int, Array]:
+    estimates = search(tile.smoothed, tile.survey, heard.without(left_out), Settings()).estimates
     spots, spacing_m = ground.as_spots(estimates), ground.spacing_m(tile.sources[tile.sources["floor"] != NOWHERE])
     located = (estimates["transmitters"] > 0) & (tile.survey.floors["mapped"][spots["floor"]] != 0)
 
@@ -85,8 +98,8 @@ def _moved(tile: Tile, heard: Observations, users: Array, *, shared: bool) -> di
         return misplaced(tile.sources, spots[wanted], heard.take(np.flatnonzero(wanted)), spacing_m, surveyed=False)
 
     moved = among(located)
-    for user in np.unique(users) if shared and moved else ():  # no user decides alone
-        moved = {number: moved[number] for number in moved.keys() & among(located & (users != user))}
+    for user in np.unique(voters) if voters is not None and moved else ():  # no user decides alone
+        moved = {number: moved[number] for number in moved.keys() & among(located & (voters != user))}
     return moved
 
 

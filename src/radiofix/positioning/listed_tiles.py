@@ -24,7 +24,8 @@ from radiofix.radiomap.survey import Survey
 from radiofix.radiomap.tile import NO_DOUBT, Calibration, Tuning
 from radiofix.util.arrays import Array, frozen, group_by, offsets_of
 
-_RADIUS_SCALE, _USUAL_MISFIT, _USUAL_NOVELTY = 1.0, 0.1, 0.35
+_RADIUS_SCALE, _USUAL_MISFIT, _USUAL_NOVELTY = 0.5, 0.1, 0.35
+_RADIUS_SPACINGS = 1.25  # with no survey, the least radius: nearly three mean errors
 _LAPSE = 0.05
 ERROR_SPACINGS = 0.45  # the mean error with no survey
 _LEAST_REACH_M = 10.0  # a transmitter that is this near a survey point is the survey's business
@@ -103,19 +104,21 @@ def _validated(layout: Layout, radio: Radio) -> tuple[float | None, Calibration 
 def _modelled(model: Model, validated: Calibration | None) -> Mapped:
     smoothed, error_m = modelled_map(model), ERROR_SPACINGS * model.spacing_m
     survey = _with_imagined(model.layout.survey, smoothed, model.listed)
+    doubt_m = np.full(len(smoothed.spots), _RADIUS_SPACINGS * model.spacing_m)
     if validated:
+        doubt_m = _doubt_m(model, smoothed)
         calibration = validated._replace(usual_novelty=max(validated.usual_novelty, _USUAL_NOVELTY))
     else:
         lapse, count = _LAPSE * (len(survey.floors) > 1), float(len(survey.keys))
         calibration = Calibration(_RADIUS_SCALE, error_m, _USUAL_MISFIT, _USUAL_NOVELTY, count, False, lapse)
     tuning = Tuning(smoothed.width_m, 1.0, calibration, modelled=True)
-    return Mapped(survey, smoothed, tuning, frozen(_doubt_m(model, smoothed)) if validated else NO_DOUBT)
+    return Mapped(survey, smoothed, tuning, frozen(doubt_m.astype(np.float32)))
 
 
 def _doubt_m(model: Model, smoothed: SmoothedMap) -> Array:
     """What the radius must allow for at each node, beyond what was validated: up to that of a site with no survey."""
     away = np.clip(ground.nearest_m(smoothed.spots, model.layout.survey.spots) / model.spacing_m - 0.5, 0, 1)
-    return (away * 3 * ERROR_SPACINGS * model.spacing_m).astype(np.float32)
+    return (away * _RADIUS_SPACINGS * model.spacing_m).astype(np.float32)
 
 
 def _with_imagined(survey: Survey, smoothed: SmoothedMap, spots: Array) -> Survey:

@@ -46,7 +46,15 @@ _LONGEST_MAC = 31
 
 
 class _Sighting(
-    Struct, gc=False, rename={"mac": "macAddress", "rssi_dbm": "signalStrength", "age_ms": "age", "mhz": "frequency"}
+    Struct,
+    gc=False,
+    rename={
+        "mac": "macAddress",
+        "rssi_dbm": "signalStrength",
+        "age_ms": "age",
+        "mhz": "frequency",
+        "ranging": "estimatedDistance",
+    },
 ):
     """An entry of Wi-Fi or Bluetooth whose values have the right types."""
 
@@ -55,6 +63,7 @@ class _Sighting(
     age_ms: float | None = None
     mhz: float | None = None
     ssid: Text | None = None
+    ranging: Any = None
 
 
 _Sightings = Annotated[list[_Sighting], Meta(max_length=MAX_READINGS)]
@@ -205,7 +214,15 @@ def _tidied(entry: dict[str, Any]) -> _Sighting:
         number(entry.get("age")),
         number(entry.get("frequency")),
         text(entry.get("ssid")),
+        entry.get("estimatedDistance"),
     )
+
+
+def _range_m(ranging: Any) -> tuple[float | None, float | None]:
+    """NeoStumbler's round-trip range and its accuracy. A one-sided one includes the access point's unknown delay."""
+    if not isinstance(ranging, dict) or ranging.get("type") != "TWO_SIDED":
+        return None, None
+    return number(ranging.get("distance")), number(ranging.get("accuracy"))
 
 
 def _addressed(body: dict[str, Any], radio: str, notes: Notes, assumed_dbm: float | None = None) -> list[Reading]:
@@ -216,15 +233,14 @@ def _addressed(body: dict[str, Any], radio: str, notes: Notes, assumed_dbm: floa
             rssi_dbm = _assumed(assumed_dbm, notes)
         if not mac or not rssi_dbm:
             notes[IMPOSSIBLE if mac else NO_ADDRESS] += 1
-        elif not (ssid or age_ms is not None or mhz):
+        elif not (ssid or age_ms is not None or mhz or each.ranging):
             readings.append(Reading(mac, rssi_dbm))
         elif ssid and opted_out(ssid):
             notes[OPTED_OUT] += 1
         else:
             ssid = (ssid if ssid.isascii() else text(ssid)) if ssid else None
-            readings.append(
-                Reading(mac, rssi_dbm, _seconds(age_ms), mhz if mhz and 2400 <= mhz <= 7125 else None, ssid)
-            )
+            mhz = mhz if mhz and 2400 <= mhz <= 7125 else None
+            readings.append(Reading(mac, rssi_dbm, _seconds(age_ms), mhz, ssid, *_range_m(each.ranging)))
     return readings
 
 

@@ -20,7 +20,7 @@ def misplaced(
     """
     if not len(spots):
         return {}
-    side_m, (least_m, enough) = spacing_m / _SQUARES_A_SPACING, (spacing_m, 1) if surveyed else (2 * spacing_m, 3)
+    side_m, (least_m, enough) = spacing_m / _SQUARES_A_SPACING, (spacing_m, 1) if surveyed else (1.5 * spacing_m, 3)
     firsts, members = group_by(spots["floor"], spots["x_m"] // side_m, spots["y_m"] // side_m)
     squares, heard = spots[firsts], pool(scans, members, len(sources))
     for axis in ("x_m", "y_m"):

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from radiofix.model.ids import Radio
 from radiofix.radiomap.nodes import LANES
@@ -20,7 +19,7 @@ from radiofix.radiomap.prior.path_loss import (
     sample_of,
     usual_reach_m,
 )
-from radiofix.radiomap.prior.sources import NOWHERE, Layout, xy_m
+from radiofix.radiomap.prior.sources import NOWHERE, Layout, flat_m, xy_m
 from radiofix.radiomap.smoothed_map import ROW_BYTES, SmoothedMap, index_rows, with_misses, write_row
 from radiofix.radiomap.smoother import PITCH
 from radiofix.radiomap.transmitters.whereabouts import WHEREABOUTS
@@ -170,16 +169,16 @@ def _rows(model: Model, nodes: Array, real: Array, quiet_dbm: float) -> tuple[Ar
 
 
 def _blocks_in_reach(model: Model, nodes: Array) -> Iterator[tuple[int, Array]]:
-    loss, sources, firsts = model.path_loss, model.layout.sources, nodes[::LANES]
+    loss, sources, middles = model.path_loss, model.layout.sources, nodes[::LANES].copy()
     corners_m = xy_m(nodes).reshape(-1, LANES, 2)
-    tree, half_m = KDTree(corners_m.mean(axis=1)), np.ptp(corners_m, axis=1).max(axis=1) / 2
-    rooms = np.flatnonzero(~model.mapped[firsts["floor"]])
-    reach_m = 10 ** min((loss.power_dbm - loss.limit_dbm + _FRINGE_DB) / max(loss.slope_db, 10), 5)
+    middles["x_m"], middles["y_m"] = (corners_m.min(axis=1) + corners_m.max(axis=1)).T / 2
+    half_m = np.linalg.norm(np.ptp(corners_m, axis=1), axis=1) / 2
+    room_db = loss.level_dbm(np.zeros(1), model.layout.storeys) - loss.limit_dbm + _FRINGE_DB
+    reach_m = 10 ** np.minimum(room_db / max(loss.slope_db, 10), 5)  # [floor, floor]
+    reach_m[~model.mapped] = reach_m[:, ~model.mapped] = np.inf
     for number in np.flatnonzero(sources["floor"] != NOWHERE).tolist():
         source = sources[number]
-        within_m = reach_m + np.median(half_m) if model.mapped[source["floor"]] else np.inf
-        near = np.array(tree.query_ball_point((source["x_m"], source["y_m"]), within_m), np.int64)
-        if len(blocks := np.union1d(near, rooms)):
+        if len(blocks := np.flatnonzero(flat_m(source, middles) < reach_m[source["floor"], middles["floor"]] + half_m)):
             yield number, blocks
 
 

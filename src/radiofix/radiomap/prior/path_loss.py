@@ -19,7 +19,7 @@ from radiofix.radiomap.prior.sources import NOWHERE, STOREY_M, Layout, flat_m
 from radiofix.util.arrays import Array, owners_of
 
 _POWERS_DBM = {Radio.WIFI: -40.0, Radio.BLE: -55.0, Radio.UWB: -40.0, Radio.CELL: 0.0}  # at 1 m
-_LIMITS_DBM = {Radio.WIFI: -90.0, Radio.BLE: -97.0, Radio.UWB: -100.0, Radio.CELL: -115.0}  # heard half of the time
+_LIMITS_DBM = {Radio.WIFI: -90.0, Radio.BLE: -97.0, Radio.UWB: -90.0, Radio.CELL: -115.0}  # heard half of the time
 _DOUBTS_DB = np.array([20.0, 3.0, 3.0])  # of P, A and F
 _SCATTER_DB = 12.0  # of a survey point about the site's model, counting for the errors that points share
 _EDGE_DB = 4.0  # over which hearing fades

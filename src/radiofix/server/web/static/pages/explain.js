@@ -41,7 +41,7 @@ function describe(fix, scans) {
   const { used, ignored, modules, cause, candidates = [], dropped = {}, building = [] } = fix.explanation;
   const located = fix.status === "ok";
   const spelling = (id) => id.toLowerCase().replace(/[:.-]/g, "");
-  const readings = scans.flatMap((each) => ["wifi", "cell", "ble"].flatMap((radio) => each?.[radio] ?? []));
+  const readings = scans.flatMap((each) => ["wifi", "cell", "ble", "uwb"].flatMap((radio) => each?.[radio] ?? []));
   const heard = new Map(readings.map((reading) => [spelling(`${reading?.id}`), reading]));
   const rows = [...used.map((id) => ({ id })), ...ignored].map((row) => ({ ...heard.get(spelling(row.id)), ...row }));
   rows.sort((a, b) => b.rssi_dbm - a.rssi_dbm);
