@@ -15,6 +15,7 @@ from radiofix.util.arrays import Array, group_by
 
 LEAST_CHANGE_DB = 7.0  # bodies, doors and other phones make smaller ones
 MOST_CHANGE_DB = 20.0  # of power: the range of an access point's settings
+LOUD_DB = 20.0  # above the quiet level
 TIE = 1.0  # nats
 UNLIKE_DB = 5.0  # two patterns that differ by less are not told apart
 # No survey is perfect, so a pattern that was fitted to the traffic must win by this many nats a scan.
@@ -97,9 +98,11 @@ class _Pass:
         loudest_db = np.maximum(self._heights_db, expected_db) * posterior.counted
         self._concerned = loudest_db > FRINGE_DB / 2
         loud = (loudest_db > FRINGE_DB) @ posterior.weights > 0
-        self._active = active = np.flatnonzero(loud & search.open)
         self._routers = len(set(posterior.traffic.routers[:surveyed][loud[:surveyed]].tolist()))
         self._few = np.count_nonzero(loud[:surveyed]) <= _FEW
+        # Among many, one that is faint throughout is too erratic to judge, and matters little.
+        plain = self._few | ((loudest_db > LOUD_DB) @ posterior.weights > 0) | (search.before.patterns != self._own)
+        self._active = active = np.flatnonzero(loud & search.open & (plain | (self._own == FREE)))
         self._room = 1 if self._few else np.count_nonzero(loud) // 4
 
         self._free = np.zeros(self._heights_db.shape, np.float32)
@@ -109,6 +112,10 @@ class _Pass:
         sharp = posterior.free_log_likelihoods(unused, LEARNT_WIDTH)
         better = (sharp - self._free[unused]) @ posterior.weights > 0
         self._free[unused[better]] = sharp[better]
+        # Where a surveyed transmitter is neither heard nor expected, it is as silent without its pattern as with it.
+        known = active[active < surveyed]
+        silent = posterior.log_likelihoods(Hypotheses.singly(known, np.full(len(known), GONE)))
+        self._free[known] = np.where(self._concerned[known], self._free[known], silent)
 
         proposed = self._leaving(), self._returning(), self._shifted(), *self._inheriting()
         self._moves = moves = Hypotheses(*map(np.concatenate, zip(*proposed, strict=True)))
@@ -118,9 +125,6 @@ class _Pass:
         now = Hypotheses(involved, patterns[involved], self.assignment.shifts_db[involved])
         now.patterns[~self._paired[firsts], 1] = FREE
         self._gains = self._values(moves) - self._values(now)[same]
-        # Where it is neither heard nor expected, one that has lost its pattern is as silent as before.
-        losing = (moves.patterns[:, 0] == FREE) & (patterns[moves.transmitters[:, 0]] >= 0)
-        self._gains[losing] *= self._concerned[moves.transmitters[losing, 0]]
 
     def take_best(self) -> bool:
         """Make the changes that are worth their cost, and that do not concern each other. False if there are none."""
