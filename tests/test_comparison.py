@@ -199,6 +199,11 @@ def test_a_tie_goes_to_the_weakest_scan_then_the_lowest_x_in_any_order():
         assert fixes[0].position.x_m == 3
 
 
+def test_a_site_with_no_survey_cannot_be_thinned(simulated_office):
+    with pytest.raises(radiofix.InputError, match="no survey to thin"):
+        radiofix.compare(simulated_office.survey[:0], simulated_office.test, thin=0.5)
+
+
 def test_a_test_of_another_radio_is_explained(corridor):
     Path("test.csv").write_text("x,y,a,b,c\n1,0,-42,-78,-51\n")
     assert "their radio is ble and the survey's is wifi" in corridor("test.csv --radio ble").err

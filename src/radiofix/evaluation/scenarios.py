@@ -77,6 +77,8 @@ def shifted(scans: Scans, offset_db: float) -> Scans:
 
 def thinned(survey: Scans, share: float, seed: int) -> Scans:
     """The scans of this share of the survey's positions. With one seed, a smaller share is part of a larger one."""
+    if not len(survey):
+        raise InputError("there is no survey to thin")
     positions = position_groups(survey)
     count = positions.max() + 1
     return survey[np.random.default_rng(seed).permutation(count)[positions] < max(round(share * count), 1)]
