@@ -13,8 +13,8 @@ from radiofix.evaluation.metrics import measure
 from radiofix.evaluation.scenarios import swap_pairs, swapped
 from radiofix.model.options import Options
 from radiofix.model.scans import Scans
-from radiofix.monitor import search
 from radiofix.monitor.monitor import Monitor
+from radiofix.monitor.proposals import Proposals
 from radiofix.positioning.locator import Locator
 from radiofix.positioning.tile_builder import fit_site
 
@@ -62,11 +62,11 @@ def watch(site, traffic, monitor=None):
 
 
 def without_inheriting(site, traffic):
-    offer, search._Pass._inheriting = search._Pass._inheriting, lambda _: ()
+    offer, Proposals._inheriting = Proposals._inheriting, lambda _: ()
     try:
         return watch(site, traffic)
     finally:
-        search._Pass._inheriting = offer
+        Proposals._inheriting = offer
 
 
 def often_heard(traffic):

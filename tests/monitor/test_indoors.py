@@ -24,6 +24,7 @@ from radiofix.model.records import from_records
 from radiofix.model.scans import Scans
 from radiofix.model.structs import Reading
 from radiofix.monitor.monitor import Monitor
+from radiofix.monitor.status import Status
 from radiofix.monitor.window import MOST_SCANS
 from radiofix.positioning.locator import Locator
 from radiofix.positioning.tile_builder import fit_site
@@ -290,3 +291,14 @@ def test_an_unsurveyed_floor_asks_for_a_survey_and_changes_nothing():
     upper = whole.rows["floor"][-1]
     monitor = watching(fit_site(whole[whole.rows["floor"] != upper]), scans[scans.rows["floor"] == upper])
     assert (monitor.corrections(), bool(monitor.health.alarm(monitor.statuses.values()))) == ({}, True)
+
+
+def test_two_routers_of_three_addresses_each_trade_places():
+    small = simulator.office(27, 10, access_points=6, seed=4)
+    world = replace(small, transmitters=small.transmitters[np.tile(np.arange(6), 3)])
+    scans, pairs = survey(world), np.array([[key_of(at, world), key_of(at + 2, world)] for at in (0, 6, 12)])
+    site, test = fit_site(scans), traffic(world, 300, seed=9)
+    monitor = Monitor(site, {(key := key_of(at, world)): Status(key, group=f"router {at % 6}") for at in range(18)})
+    monitor.observe(swapped(traffic(world), pairs, scans.texts), NOW_US)
+    assert {key for key, each in monitor.statuses.items() if each.corrects} == set(pairs.flat)
+    assert error_m(site, swapped(test, pairs, scans.texts), monitor) < 1.05 * error_m(site, test)

@@ -13,7 +13,7 @@ from radiofix.monitor.search import MARGIN, Explanation, seconded, votes_of
 from radiofix.monitor.sources import source_of
 from radiofix.monitor.status import Kind, State, Status
 from radiofix.monitor.traffic import FREE, GONE, Assignment, squared_errors
-from radiofix.radiomap.squares import LEARNT_WIDTH, NO_SQUARES, learnt_pattern, spots_of, squares_at, updated
+from radiofix.radiomap.squares import LEARNT_WIDTH, NO_SQUARES, error_of, learnt_pattern, spots_of, squares_at, updated
 from radiofix.radiomap.tile import Tile
 from radiofix.util.arrays import Array
 
@@ -22,8 +22,8 @@ MOVED_ERRORS = 2.0  # a learnt position this many errors of a fix from the old o
 _GROWTH = 1.2  # of its squares, before every worker is given a learnt pattern anew
 
 
-def assignment_of(tile: Tile, keys: Array, statuses: Mapping[int, Status], names: Array) -> tuple[Assignment, Array]:
-    """What the statuses say of these transmitters, and each one's evidence from other squares than those named."""
+def assignment_of(tile: Tile, keys: Array, statuses: Mapping[int, Status], visited: Array) -> tuple[Assignment, Array]:
+    """What the statuses say of these transmitters, and each one's evidence from away from the `visited` SPOTs."""
     surveyed = tile.survey.keys
     patterns = np.where(np.arange(len(keys)) < len(surveyed), np.arange(len(keys)), FREE)
     shifts_db, carried = np.zeros(len(keys), np.float32), np.zeros(len(keys))
@@ -41,7 +41,9 @@ def assignment_of(tile: Tile, keys: Array, statuses: Mapping[int, Status], names
         if status.settled:
             carried[number] = np.nan
         elif len(status.squares) and not status.free and status.state is not State.GONE:
-            carried[number] = status.squares["evidence"][~np.isin(status.squares["name"], names)].sum()
+            # The same scans may have fallen in the next square last time, and must not count twice.
+            apart = squared_errors(spots_of(tile, status.squares), visited, error_of(tile), np.inf)
+            carried[number] = status.squares["evidence"][(apart > 1).all(axis=1)].sum()
     return Assignment(patterns, shifts_db), carried
 
 

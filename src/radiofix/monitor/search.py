@@ -7,22 +7,17 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from radiofix.monitor.elsewhere import from_here
-from radiofix.monitor.likelihood import CHANGE_COST, FRINGE_DB, capped
+from radiofix.monitor.likelihood import CHANGE_COST, capped
 from radiofix.monitor.posterior import Hypotheses, Posterior
+from radiofix.monitor.proposals import Proposals
 from radiofix.monitor.traffic import FREE, GONE, Assignment, Placement, Traffic, placement_of
 from radiofix.radiomap.squares import LEARNT_WIDTH
 from radiofix.util.arrays import Array, group_by
 
-LEAST_CHANGE_DB = 7.0  # bodies, doors and other phones make smaller ones
-MOST_CHANGE_DB = 20.0  # of power: the range of an access point's settings
-LOUD_DB = 20.0  # above the quiet level
-TIE = 1.0  # nats
-UNLIKE_DB = 5.0  # two patterns that differ by less are not told apart
+TIE = 1.0  # nats between two explanations that are too close to choose from
 # No survey is perfect, so a pattern that was fitted to the traffic must win by this many nats a scan.
 MARGIN = 0.3
-# Among so few transmitters each change moves every scan: all pairs are tried, and one change is made at a time.
-_FEW = 16
-_MOST_PASSES, _PARTNERS = 12, 3  # limits on work
+_MOST_PASSES = 12
 
 
 class Explanation(NamedTuple):
@@ -45,19 +40,16 @@ def explain(
     for passes in range(_MOST_PASSES, -1, -1):
         posterior = Posterior(traffic, search.assignment, placement, inside)
         still = inside & from_here(posterior, search.assignment, before)
-        if (
-            still.sum() < (0.9 if search.paid.any() else 1) * inside.sum()
-        ):  # what was found so far rests on scans from elsewhere
+        # What was found so far stands, unless it may rest on scans from elsewhere.
+        if still.sum() < (0.9 if search.paid.any() else 1) * inside.sum():
             search, inside = _Search.starting(before, carried, barred, shared), still
             posterior = Posterior(traffic, search.assignment, placement, inside)
         if not (passes and inside.any() and _Pass(posterior, search).take_best()):
             break
         placement = placement._replace(offsets_db=posterior.offsets_db())
         if search.assignment.differs(placed_by).sum() > traffic.lattice.pattern_count / 20:
-            placement, placed_by = (
-                placement_of(traffic, search.assignment, placement.offsets_db),
-                search.assignment.copy(),
-            )
+            placed_by = search.assignment.copy()
+            placement = placement_of(traffic, placed_by, placement.offsets_db)
     return Explanation(search.assignment, posterior, inside, search.doubts, search.unconfirmed)
 
 
@@ -76,6 +68,11 @@ class _Search:
     unconfirmed: set[int] = field(default_factory=set)
     plain: set[int] = field(default_factory=set)  # the routers that have changed beyond doubt
 
+    @property
+    def settled(self) -> Array:
+        mask: Array = np.isnan(self.carried)
+        return mask
+
     @classmethod
     def starting(cls, before: Assignment, carried: Array, barred: Array, shared: bool) -> Self:
         return cls(before, carried, barred, shared, before.copy(), np.zeros(len(carried)), ~np.isnan(carried))
@@ -87,25 +84,13 @@ class _Pass:
     def __init__(self, posterior: Posterior, search: _Search) -> None:
         self.posterior, self.search, self.assignment = posterior, search, search.assignment
         patterns = search.assignment.patterns
-        self._surveyed = surveyed = posterior.traffic.lattice.pattern_count
-        self._own = np.where(np.arange(len(patterns)) < surveyed, np.arange(len(patterns)), FREE)
-        self._holders = np.full(surveyed + 2, -1)  # [pattern], with FREE and GONE held by nobody
-        self._holders[patterns[patterns >= 0]] = np.flatnonzero(patterns >= 0)
-        self._heights_db = posterior.heights_db * posterior.heard
-        # [pattern, scan], with two rows of zeros at the end for FREE and GONE.
-        self._mapped_db = np.maximum(posterior.expected_db(np.append(np.arange(surveyed), [GONE, GONE])), 0)
-        expected_db = np.maximum(self._mapped_db[self._own], self._mapped_db[search.before.patterns])
-        loudest_db = np.maximum(self._heights_db, expected_db) * posterior.counted
-        self._concerned = loudest_db > FRINGE_DB / 2
-        loud = (loudest_db > FRINGE_DB) @ posterior.weights > 0
-        self._routers = len(set(posterior.traffic.routers[:surveyed][loud[:surveyed]].tolist()))
-        self._few = np.count_nonzero(loud[:surveyed]) <= _FEW
-        # Among many, one that is faint throughout is too erratic to judge, and matters little.
-        plain = self._few | ((loudest_db > LOUD_DB) @ posterior.weights > 0) | (search.before.patterns != self._own)
-        self._active = active = np.flatnonzero(loud & search.open & (plain | (self._own == FREE)))
-        self._room = 1 if self._few else np.count_nonzero(loud) // 4
+        self._proposals = proposals = Proposals(
+            posterior, search.assignment, search.before, search.open, search.settled, search.barred
+        )
+        self._few, self._concerned, self._surveyed = proposals.few, proposals.concerned, proposals.surveyed
+        active, surveyed = proposals.active, proposals.surveyed
 
-        self._free = np.zeros(self._heights_db.shape, np.float32)
+        self._free = np.zeros(posterior.heard.shape, np.float32)
         self._free[active] = posterior.free_log_likelihoods(active)
         # What does not help to place the scans can be given a sharp pattern without flattering itself.
         unused = active[patterns[active] < 0]
@@ -117,8 +102,7 @@ class _Pass:
         silent = posterior.log_likelihoods(Hypotheses.singly(known, np.full(len(known), GONE)))
         self._free[known] = np.where(self._concerned[known], self._free[known], silent)
 
-        proposed = self._leaving(), self._returning(), self._shifted(), *self._inheriting()
-        self._moves = moves = Hypotheses(*map(np.concatenate, zip(*proposed, strict=True)))
+        self._moves = moves = proposals.all()
         self._paired = moves.transmitters[:, 0] != moves.transmitters[:, 1]
         firsts, same = group_by(*moves.transmitters.T)
         involved = moves.transmitters[firsts]
@@ -144,23 +128,27 @@ class _Pass:
 
         if self._few and self._is_tied(profits):
             return False
-        room, taken = self._room, set[int]()
+        routers, taken, touched = self.posterior.traffic.routers, set[int](), set[int]()
         for move in np.argsort(-profits)[: np.count_nonzero(profits > 0.5)].tolist():
             transmitters, patterns = moves.transmitters[move, sides[move]], moves.patterns[move, sides[move]]
             claims = {*transmitters.tolist(), *(-1 - patterns[patterns >= 0]).tolist()}
             last = np.count_nonzero(self.assignment.patterns >= 0) == 1 and patterns[0] < 0
-            if not room or last or claims & taken or (costs[move].any() and not self._confirmed(move)):
+            # Among few routers a change moves every scan, so only the addresses of the same routers go with it.
+            further = touched | set(routers[transmitters].tolist())
+            crowded = bool(touched) and len(further) > (len(touched) if self._few else self._proposals.routers / 2)
+            if crowded or last or claims & taken or (costs[move].any() and not self._confirmed(move)):
                 continue
-            room, taken = room - 1, taken | claims
+            taken, touched = taken | claims, further
             self.assignment.patterns[transmitters], search.paid[transmitters] = patterns, costs[move, sides[move]]
             self.assignment.shifts_db[transmitters] = moves.shifts_db[move, sides[move]]
         return bool(taken)
 
     def _is_tied(self, profits: Array) -> bool:
-        """Whether a change to other transmitters explains the same fault about as well, as in a symmetrical room."""
+        """Whether a swap with another router explains the same fault about as well, as in a symmetrical room."""
         if not len(profits) or not self._paired[best := int(profits.argmax())]:
             return False
-        rivals = self._paired & (np.isin(self._moves.transmitters, self._moves.transmitters[best]).sum(axis=1) == 1)
+        routers = self.posterior.traffic.routers[self._moves.transmitters]
+        rivals = self._paired & (np.isin(routers, routers[best]).sum(axis=1) == 1)
         return bool((profits[rivals] > profits[best] - TIE).any())
 
     def _confirmed(self, move: int) -> bool:
@@ -195,7 +183,9 @@ class _Pass:
         routers, moves = self.posterior.traffic.routers, self._moves
         plain = moves.transmitters[(evidence > 2 * CHANGE_COST) & (moves.patterns[:, 0] != GONE)]
         self.search.plain.update(routers[plain[plain < self._surveyed]].tolist())
-        return CHANGE_COST + (0.0 if self._few else max(math.log(self._routers / 4 / (len(self.search.plain) + 1)), 0))
+        return CHANGE_COST + (
+            0.0 if self._few else max(math.log(self._proposals.routers / 4 / (len(self.search.plain) + 1)), 0)
+        )
 
     def _costs(self, change_cost: float) -> Array:
         """[move, side] the prior's part, in nats. A swap is one event."""
@@ -205,87 +195,12 @@ class _Pass:
         costs[own & (shifts_db[:, 0] == 0), 0] = CHANGE_COST / 2  # the survey needs less to be believed again
         # That a new address hangs where one has left is no surprise. The only doubt is which.
         heirs = ~self._paired & ~own & (patterns[:, 0] >= 0) & (self.assignment.patterns[transmitters[:, 0]] == FREE)
-        vacancies = np.count_nonzero(self._holders[: self._surveyed] < 0)
+        vacancies = self._proposals.vacancies
         costs[heirs, 0] = np.log(2 * vacancies + 1) + self.search.paid[transmitters[heirs, 0]]
         before = self.search.before
         undone = (patterns == before.patterns[transmitters]) & (shifts_db == before.shifts_db[transmitters])
         found: Array = costs * ~undone
         return found
-
-    def _leaving(self) -> Hypotheses:
-        """Its pattern is wrong; or it is hardly heard where it should be."""
-        patterns, weights = self.assignment.patterns, self.posterior.weights
-        mapped = self._active[(self._active < self._surveyed) | (patterns[self._active] != FREE)]
-        hardly = self.posterior.heard[mapped] @ weights <= self._concerned[mapped] @ weights / 10
-        freed, gone = mapped[(patterns[mapped] != FREE) & ~hardly], mapped[(patterns[mapped] != GONE) & hardly]
-        return Hypotheses.singly(np.concatenate([freed, gone]), np.repeat([FREE, GONE], [len(freed), len(gone)]))
-
-    def _returning(self) -> Hypotheses:
-        """It is as surveyed."""
-        active = self._active[self._active < self._surveyed]
-        changed = (self.assignment.patterns[active] != active) | (self.assignment.shifts_db[active] != 0)
-        back = active[changed & self._available(active, active)]
-        return Hypotheses.singly(back, back)
-
-    def _shifted(self) -> Hypotheses:
-        """Its power has changed."""
-        patterns = self._home(self._active)
-        usable = (patterns >= 0) & self._available(patterns, self._active)
-        active, patterns = self._active[usable], patterns[usable]
-        weights = (self.posterior.heard[active] & (self._mapped_db[patterns] > FRINGE_DB / 2)) * self.posterior.weights
-        now_db = self.assignment.shifts_db[active]
-        residuals_db = self._heights_db[active] - self._mapped_db[patterns] - now_db[:, None]
-        step_db = (weights * residuals_db).sum(axis=1) / (weights.sum(axis=1) + 1e-6)
-        # A wrong level drags the scans its own way, which hides a part of the change.
-        shifts_db = np.round(now_db + np.outer([1, 1.5, 2.5] if self._few else [1.2], step_db))
-        plausible = (np.abs(shifts_db) >= LEAST_CHANGE_DB) & (np.abs(shifts_db) <= MOST_CHANGE_DB)
-        tried, which = (plausible & (np.abs(shifts_db - now_db) >= 2)).nonzero()
-        return Hypotheses.singly(active[which], patterns[which], shifts_db[tried, which])
-
-    def _inheriting(self) -> tuple[Hypotheses, Hypotheses]:
-        """It hangs where one has left; or it has traded places with another."""
-        active, routers, weights = self._active, self.posterior.traffic.routers, self.posterior.weights
-        offered = np.setdiff1d(np.flatnonzero((self._mapped_db > FRINGE_DB).any(axis=1)), self.search.barred)
-        # A squared distance at the likeliest nodes picks the few patterns that are worth the full sum.
-        mapped_db, heights_db = self._mapped_db[offered], self._heights_db[active] * weights
-        counted = self.posterior.counted[active] * weights
-        now_db = self._mapped_db[self.assignment.patterns[active]]
-        distances = counted @ mapped_db.T**2 - 2 * heights_db @ mapped_db.T
-        distances -= (counted * now_db**2 - 2 * heights_db * now_db).sum(axis=1)[:, None]
-        distances[routers[active][:, None] == routers[offered]] = np.inf
-        few = self._few
-        nearest = np.argsort(distances, axis=1)[:, : None if few else _PARTNERS]
-        which, rank = (np.take_along_axis(distances, nearest, axis=1) < (np.inf if few else 0)).nonzero()
-        takers, patterns = active[which], offered[nearest[which, rank]]
-        holders, given = self._holders[patterns], self._home(takers)
-
-        heirs = (holders < 0) & (self.assignment.patterns[takers] == FREE)
-        swaps = (holders >= 0) & (given >= 0) & self._available(given, takers) & (routers[holders] != routers[takers])
-        swaps &= ~np.isnan(self.search.carried[holders])
-        if not few:  # among many, some are too alike to be told apart
-            swaps[swaps] = self._unlike(patterns[swaps], given[swaps])
-        pairs = np.column_stack([takers, holders])[swaps]
-        once = group_by(*np.sort(pairs, axis=1).T)[0]
-        traded = np.column_stack([patterns, given])[swaps][once]
-        return Hypotheses.singly(takers[heirs], patterns[heirs]), Hypotheses(
-            pairs[once], traded, np.zeros(traded.shape, "f4")
-        )
-
-    def _unlike(self, patterns: Array, others: Array) -> Array:
-        """Whether each pair of patterns differs by the least change, where either is loud."""
-        one_db, other_db = self._mapped_db[patterns], self._mapped_db[others]
-        weights = (np.maximum(one_db, other_db) > FRINGE_DB) * self.posterior.weights
-        unlike: Array = (weights * ((one_db - other_db) ** 2 - UNLIKE_DB**2)).sum(axis=1) > 0
-        return unlike
-
-    def _home(self, transmitters: Array) -> Array:
-        """The pattern that each has, or else its own."""
-        patterns = self.assignment.patterns[transmitters]
-        return np.where(patterns >= 0, patterns, self._own[transmitters])
-
-    def _available(self, patterns: Array, transmitters: Array) -> Array:
-        available: Array = (self._holders[patterns] < 0) | (self._holders[patterns] == transmitters)
-        return available & ~np.isin(patterns, self.search.barred)
 
 
 def votes_of(posterior: Posterior, gains: Array, scans: Array) -> dict[int, float]:

@@ -44,7 +44,7 @@ class TileRound:
         """Notes in the window the onsets that it finds."""
         outcome = Outcome(np.full(len(window.users), SCANS_A_VISIT), np.full(len(window.users), np.nan), [])
         traffic = self._traffic(window)
-        before = assignment_of(self.tile, traffic.keys, self.statuses, np.empty(0, np.int64))[0]
+        before = assignment_of(self.tile, traffic.keys, self.statuses, traffic.lattice.spots[:0])[0]
         which = np.flatnonzero((traffic.levels_db[before.patterns >= 0] > SILENT).any(axis=0))
         if not len(which):
             return outcome
@@ -67,7 +67,7 @@ class TileRound:
             zip(traffic.keys[onsets > 0].tolist(), window.serials[which[onsets[onsets > 0] - 1]].tolist(), strict=True)
         )
         traffic = traffic.since(onsets).take(kept)
-        carried = assignment_of(self.tile, traffic.keys, self.statuses, rough.names)[1]
+        carried = assignment_of(self.tile, traffic.keys, self.statuses, rough.spots())[1]
         carried[[status is None for status in statuses]] = np.nan
 
         placement = placement_of(traffic, before, rough.offsets_db()[kept])
