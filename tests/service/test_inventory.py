@@ -199,3 +199,22 @@ def test_a_position_that_the_survey_contradicts_is_named(quick, survey, tmp_path
     assert re.fullmatch(r"warning: Dock was loudest in the survey about \d+ m from where it is listed.\n", done.err)
     (misplaced,) = quick("sites", "advise", "depot", "--format", "json").json["misplaced"]
     assert misplaced["found"]["x_m"] == pytest.approx(west["x_m"], abs=5)
+
+
+def test_a_move_is_found_with_no_survey_and_settled_by_listing_it_again(quick, tmp_path):
+    def misplaced():
+        return {each["id"]: each for each in quick("sites", "advise", "depot", "--format", "json").json["misplaced"]}
+
+    world = simulator.office(72, 24, floors=1, access_points=20, beacons=0, seed=1)
+    listed, west = simulator.installed(world), int(world.transmitters["x_m"].argmin())
+    (path := tmp_path / "a.csv").write_bytes(inventory_csv(listed))
+    quick("import", "depot", "--transmitters", path)
+    traffic = simulator.listen(world.moved(west, 60, 12), simulator.scattered(world.area, 600, seed=5), seed=6)
+    assert "moved" in quick("observe", "depot", write_lines(tmp_path / "day.jsonl", as_json(traffic))).out
+    found, id_ = misplaced(), world.id_of(west)
+    assert list(found) == [id_]
+    assert found[id_]["found"]["x_m"] == pytest.approx(60, abs=10)
+    row = {"id": id_, "x_m": 60, "y_m": 12, "floor": "0", "building": listed[west].position.building}
+    quick("import", "depot", "--transmitters", saved(tmp_path / "b.csv", [row]))
+    assert misplaced() == {}
+    assert {each["state"] for each in quick("transmitters", "depot", "--format", "json").json} == {"trusted"}
