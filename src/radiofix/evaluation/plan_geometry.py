@@ -41,10 +41,9 @@ class Similarity(NamedTuple):
     def placed(self, placement: Placement) -> Placement:
         old = self.of(placement)
         edge, corner = self.turn * old.turn, self.turn * old.shift + self.shift
-        values = abs(edge), corner.real, corner.imag, math.degrees(cmath.phase(edge))
-        return convert(
-            dict(zip(Placement.__struct_fields__, (round(each, 3) for each in values), strict=True)), Placement
-        )
+        turn_deg = math.degrees(cmath.phase(edge))
+        values = {"width_m": abs(edge), "x_m": corner.real, "y_m": corner.imag, "rotation_deg": turn_deg}
+        return convert({name: round(value, 3) for name, value in values.items()}, Placement)
 
 
 def distances_m(plan: Plan, points: Array) -> Array:

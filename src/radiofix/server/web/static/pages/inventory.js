@@ -57,7 +57,7 @@ async function describe({ id, radio, name, group, z_m, position = {} }) {
   const onPlan = Boolean(map.pointOf(position));
   const fields = [
     field("Room", "place", { value: position.place, required: !onPlan && !map.drawable, maxlength: 200, help: "Fixes near it name this room." }),
-    h("div.pair", field("Name", "name", { value: name, maxlength: 200, placeholder: "Optional" }), onPlan && numberField("Height above floor (m)", "z_m", { value: z_m, required: false, placeholder: "2.5" })),
+    h("div.pair", field("Name", "name", { value: name, maxlength: 200, placeholder: "Optional" }), onPlan && numberField("Height above floor (m)", "z_m", { value: z_m, required: false, placeholder: "2" })),
   ];
   const submit = (values) => {
     const [place, name] = [values.place, values.name].map((text) => text.trim() || null);
@@ -90,7 +90,7 @@ function showHeard() {
   const others = known.filter(({ id, radio, state }) => RADIOS.includes(radio) && state !== "mobile" && !live.some((each) => each.id === id));
   const waiting = [...live, ...others].filter(({ id }) => !placed.has(spelt(id)));
   const row = (each) => placeable(each, [source(each.radio), each.ssid, each.rssi_dbm && `${number(each.rssi_dbm)} dBm`].filter(Boolean).join(" · "));
-  const advice = map.drawable ? "Stand by one: it is the loudest. Click it and then its spot, or drag it there." : "Click one, and name its room.";
+  const advice = map.drawable ? `Click one and then its spot, or drag it there.${live.length ? " The nearest is usually the loudest." : ""}` : "Click one, and name its room.";
   const shown = Math.max(HEARD_SHOWN, $("#heard").querySelectorAll("li").length);
   if (waiting.length) fill($("#heard"), h("h2", "Heard, and not placed"), h("small", advice), inParts(waiting, (part) => h("ul.list", part.map(row)), shown));
   else fill($("#heard"), !station.value && h("small", "Pair a laptop or phone, and choose among the transmitters that it hears."));
