@@ -7,10 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from radiofix.errors import InputError
+from radiofix.model.frames import METRES_PER_DEGREE
 from radiofix.model.ids import Radio
+from radiofix.model.motion import UNMEASURED
 from radiofix.model.records import from_records, to_datetime
-from radiofix.model.scans import NO_TIME, Scans
+from radiofix.model.scans import NO_TIME, Frame, Scans
 from radiofix.model.structs import Scan
+from radiofix.positioning.walks import Way, bends, tapped_way, way_of
 from radiofix.radiomap.freshness import STALE_AFTER_S
 from radiofix.schemas.plans import Tap
 from radiofix.util.arrays import Array, offsets_of
@@ -32,14 +35,16 @@ class Placed(NamedTuple):
 
 
 def place_scans(log: Scans, traces: Sequence[Sequence[Tap]], name: str, offset_s: float = 0.0) -> Placed:
-    """Each scan lies where the surveyor was when it was heard, walking at an even pace from tap to tap.
+    """Each scan lies where the surveyor was when it was heard: along their steps, or else straight between taps.
 
     `offset_s` is added to the log's times.
     """
     log = log[log.rows["time_us"] != NO_TIME]
     if not len(log):
         raise InputError("this log has no scans with a time, so none can be joined to taps")
-    log = _as_heard(log)
+    way = way_of(log)
+    way = way and way._replace(times_us=way.times_us + round(offset_s * 1e6))
+    log = _as_heard(log[(log.rows["scanned"] != 0) | (log.paths["kind"] == UNMEASURED)])
     log = log[np.lexsort((log.rows["time_us"], log.rows["device"]))]
     rows, texts = log.rows.copy(), dict(log.texts)
     rows["time_us"] += round(offset_s * 1e6)
@@ -51,8 +56,8 @@ def place_scans(log: Scans, traces: Sequence[Sequence[Tap]], name: str, offset_s
         times_us = taps.rows["time_us"]
         during = (rows["time_us"] >= times_us[0]) & (rows["time_us"] <= times_us[-1])
         along = np.interp(rows["time_us"][during], times_us, np.arange(len(taps)))
-        for axis in ("east", "north"):
-            rows[axis][during] = np.round(np.interp(along, np.arange(len(taps)), taps.rows[axis]), 7)
+        points = _between(taps.rows, tapped_way(trace, times_us) or way, rows["time_us"][during])
+        rows["east"][during], rows["north"][during] = points.real.round(7), points.imag.round(7)
         for label in ("frame", "building", "floor", "place", "trace"):
             rows[label][during] = taps.rows[label][np.rint(along).astype(int)]
         inside |= during
@@ -77,6 +82,19 @@ def place_scans(log: Scans, traces: Sequence[Sequence[Tap]], name: str, offset_s
     slow = tapped_s >= _LONG_ENOUGH_S and (interval_s or 0) > THROTTLED_INTERVAL_S
     placed = replace(log, rows=rows, texts=texts)[inside & ~repeated]
     return Placed(placed, int((~inside).sum()), repeats, interval_s, slow or repeats > 2 * fresh)
+
+
+def _between(taps: Array, way: Way | None, times_us: Array) -> Array:
+    """East + i north at these times, in the frame of the taps' ROWs."""
+    spots = taps["east"] + 1j * taps["north"]
+    points: Array = np.interp(times_us, taps["time_us"], spots)
+    if way is None or not taps["frame"].all():
+        return points
+    north_m = METRES_PER_DEGREE if taps["frame"][0] == Frame.WGS84 else 1.0  # in a unit of the frame
+    east_m = north_m * np.cos(np.radians(spots[0].imag)) if taps["frame"][0] == Frame.WGS84 else 1.0
+    off = bends(way, taps["time_us"], spots.real * east_m + 1j * spots.imag * north_m, times_us)
+    points += off.real / east_m + 1j * off.imag / north_m
+    return points
 
 
 class _Sweep(NamedTuple):
