@@ -96,7 +96,7 @@ def _arrived(attempts: queue.Queue[Attempt | None], wait_s: float) -> list[Attem
 def _scan(settings: Settings, order: Json, attempts: queue.Queue[Attempt | None], stop: threading.Event) -> None:
     left, end_s = order["scans"], time.monotonic() + order["duration_s"]
     try:
-        with closing(Scanner(settings)) as scanner:
+        with closing(Scanner(settings, moving=True)) as scanner:
             for attempt in scanner.attempts(from_now=not order["locate"], by_gnss=order["locate"]):
                 attempts.put(attempt)
                 left -= attempt.scan is not None

@@ -15,7 +15,7 @@ from pathlib import Path
 from radiofix.station import commands, settings
 from radiofix.station.errors import StationError, say
 
-_SAVED = ("wifi", "interface", "cell", "ble", "gnss", "interval_s")
+_SAVED = ("wifi", "interface", "cell", "ble", "gnss", "motion", "interval_s")
 
 
 def _number(low: float, high: float, kind: type = float) -> Callable[[str], float]:
@@ -47,6 +47,7 @@ def _radio_options(command: ArgumentParser) -> None:
     add("--cell", choices=settings.CHOICES["cell"], help="default: Termux, if it is installed")
     add("--ble", choices=settings.CHOICES["ble"], help="needs the package bleak; default: off")
     add("--gnss", metavar="SOURCE", help="off (default), auto, termux, gpsd[:HOST[:PORT]] or nmea:PORT[@BAUD]")
+    add("--motion", choices=settings.CHOICES["motion"], help="the phone's steps; default: Termux, if it is installed")
     add(
         "--interval",
         dest="interval_s",

@@ -86,7 +86,7 @@ def serve(options: Namespace, settings: Settings) -> None:
 
 def scan(options: Namespace, settings: Settings) -> None:
     count = None if options.continuous else options.scans
-    with closing(Scanner(settings)) as scanner:
+    with closing(Scanner(settings, moving=options.continuous)) as scanner:
         for each in _scans(scanner.attempts(by_gnss=True), count, settings, cache(say)):
             print(json.dumps(each), flush=True)
 
@@ -94,7 +94,7 @@ def scan(options: Namespace, settings: Settings) -> None:
 def locate(options: Namespace, settings: Settings) -> None:
     remote = Remote(settings)
     query = {"site": options.site, "device": settings.name, "follow": options.follow, "track": options.continuous}
-    with closing(Scanner(settings)) as scanner:
+    with closing(Scanner(settings, moving=options.continuous)) as scanner:
         scans = _scans(
             scanner.attempts(by_gnss=True), None if options.continuous else options.scans, settings, remote.report
         )

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from radiofix.station.errors import StationError
 from radiofix.station.gnss import Receiver
+from radiofix.station.motion import Sensors
 from radiofix.station.scanners import bluetooth, linux, termux, windows
 from radiofix.station.scanners.common import Heard, Json, find
 from radiofix.station.settings import Settings
@@ -39,21 +40,26 @@ def timestamp(time_s: float) -> str:
 
 
 class Scanner:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, *, moving: bool = False) -> None:
+        """The scans of a device that is `moving` carry its inertial samples, where it has any."""
         self._interval_s = settings.interval_s
         self._radios = _radios(settings)
         self._receiver = None if settings.gnss == "off" else Receiver(settings.gnss)
         if not (self._radios or self._receiver):
             raise StationError("there is nothing to scan with; Wi-Fi needs nmcli, iw, netsh or Termux:API")
+        sensed = settings.motion == "termux" or (settings.motion == "auto" and find("termux-sensor"))
+        self._sensors = Sensors() if moving and sensed else None
 
     def close(self) -> None:
+        if self._sensors:
+            self._sensors.close()
         if self._receiver:
             self._receiver.close()
 
     def attempts(self, *, from_now: bool = False, by_gnss: bool = False) -> Iterator[Attempt]:
         """Without end. `from_now` drops what may have been heard before this call, and so somewhere else.
 
-        With `by_gnss`, a satellite fix is worth a scan even while the first radio repeats itself.
+        With `by_gnss`, a satellite fix or inertial samples are worth a scan even while the first radio repeats itself.
         """
         since_s = fresh_s = time.monotonic()
         last: dict[str, Heard] = {}
@@ -83,7 +89,10 @@ class Scanner:
             age_s = _age_s(heard[first]) if first in heard else None
             back_s = 0 if age_s is not None else min(ended_s - started_s, _MAX_SWEEP_S) / 2
             self._add_gnss(scan, ended_s - back_s, age_s or 0, problems)
-            if (by_gnss and "gnss" in scan) or (first and not repeat):
+            fresh = first and not repeat
+            if self._sensors and (fresh or by_gnss) and (imu := self._sensors.take(ended_s - back_s)):
+                scan["imu"] = imu
+            if fresh or (by_gnss and scan.keys() & {"gnss", "imu"}):
                 yield Attempt({"time": timestamp(ended_at - back_s), **scan}, problems, repeat)
             else:
                 yield Attempt(None, problems if problems or repeat else ["no transmitter was heard"], repeat)

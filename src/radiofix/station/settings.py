@@ -13,6 +13,7 @@ from radiofix.station.errors import StationError
 CHOICES = {
     "wifi": ("auto", "termux", "netsh", "nmcli", "iw", "off"),
     "cell": ("auto", "termux", "off"),
+    "motion": ("auto", "termux", "off"),
     "ble": ("beacons", "all", "off"),
 }
 INTERVALS_S = 0.01, 86_400
@@ -29,6 +30,7 @@ class Settings:
     cell: str = "auto"
     ble: str = "off"
     gnss: str = "off"
+    motion: str = "auto"
     interval_s: float = 1.0
 
 
