@@ -1,19 +1,27 @@
 """What `--track` and `--smooth` gain over single scans, on real traces and in simulation, and what they cost."""
 
+import gzip
+import json
 from dataclasses import replace
+from functools import cache, partial
 
+import msgspec
 import numpy as np
-from common import Run, cpu_seconds, fitted, hardware, percent, scans
+from common import Run, cpu_seconds, data_file, fitted, hardware, percent, scans
 from comparisons.drive import STRETCHES, drives, town
 
 import radiofix
 from radiofix.evaluation import simulator
 from radiofix.evaluation.metrics import measure
+from radiofix.formats.geojson_walls import fitted as stretched
+from radiofix.formats.geojson_walls import read_walls
 from radiofix.model.ids import text_key
+from radiofix.model.motion import LEGS, MOTION, ODOMETRY, path_of
 from radiofix.model.scans import Frame
 from radiofix.positioning.tracking import follow
-from radiofix.positioning.tracking.motion import CONSTANTS, TUNED
+from radiofix.positioning.walks import bends, way_of
 from radiofix.radiomap.groups import trace_groups
+from radiofix.util.arrays import owners_of, rank_in_group
 
 PAGE = "docs/tracking.md"
 MOVING = ("tetam", "mall", "jiading")
@@ -55,6 +63,114 @@ def real(run):
         outcomes = three_ways(fitted(name), thinned(scans(name, "test")), always=True)
         rows.append(figures(f"`{name}`, every fifth scan", outcomes)[0])
     run.table(PAGE, "tracking-real", ["Set", *HEADER], rows)
+
+
+@cache
+def mall_samples():
+    with gzip.open(data_file("mall", "test-imu.jsonl.gz")) as lines:
+        return [msgspec.json.decode(line, type=radiofix.Scan).imu for line in lines]
+
+
+@cache
+def mall_walks():
+    return replace(scans("mall", "test"), motion=np.array([path_of(None, imu) for imu in mall_samples()]))
+
+
+def walled_mall():
+    radio_map = fitted("mall")
+    for folder in data_file("mall", "plans").iterdir():
+        size = json.loads((folder / "floor_info.json").read_text())["map_info"]
+        walls = read_walls((folder / "geojson_map.json").read_bytes(), folder.name)
+        features = [
+            {
+                "geometry": {"type": "Polygon", "coordinates": [each.corners]},
+                "properties": {"walkable": each.kind == "walkable"},
+            }
+            for each in stretched(walls, 0, size["width"], 1j * size["height"])
+        ]
+        radio_map = radio_map.with_walls({"type": "FeatureCollection", "features": features}, folder.name)
+    return radio_map
+
+
+def turned(walks, turns):
+    motion = walks.motion.copy()
+    motion["path"] *= turns[:, None]
+    return replace(walks, motion=motion)
+
+
+def any_turn(walks):
+    return np.exp(2j * np.pi * np.random.default_rng(0).random(len(walks)))[trace_groups(walks)]
+
+
+def with_odometry(walks):
+    """From the truth: 2% too long, in a frame of any turn, which drifts by 0.01 radians a scan at random."""
+    moves = np.diff(walks.rows["east"] + 1j * walks.rows["north"], prepend=0) * (rank_in_group(trace_groups(walks)) > 0)
+    motion, drift = np.zeros(len(walks), MOTION), np.random.default_rng(1).normal(0, 0.01, len(walks)).cumsum()
+    motion["path"], motion["kind"] = moves[:, None] * np.arange(1, LEGS + 1) / LEGS, ODOMETRY
+    motion["accuracy_m"] = motion["span_s"] = np.nan
+    return turned(replace(walks, motion=motion), 1.02 * any_turn(walks) * np.exp(1j * drift))
+
+
+def motion(run):
+    radio_map, walled, walks = fitted("mall"), walled_mall(), mall_walks()
+    cases = {
+        "`mall`, steps": (radio_map, walks),
+        "`mall`, steps and walls": (walled, walks),
+        "`mall`, walls alone": (walled, scans("mall", "test")),
+        "`mall`, steps, north unknown": (radio_map, turned(walks, any_turn(walks))),
+        "`tetam`, simulated odometry": (fitted("tetam"), with_odometry(scans("tetam", "test"))),
+    }
+    rows = [figures(name, three_ways(*case, always=True))[0] for name, case in cases.items()]
+    since = rank_in_group(trace_groups(walks)) % 15
+    single = radio_map.locate(walks, always=True)
+    held = measure(replace(single, rows=single.rows[np.arange(len(walks)) - since]))
+    sparse = walks.keeping((since == 0)[owners_of(walks.offsets)])
+    outcomes = [held, *three_ways(radio_map, sparse, always=True)[1:]]
+    rows.append(figures("`mall`, steps, Wi-Fi every 30 s", outcomes)[0])
+    run.table(PAGE, "tracking-motion", ["Case", *HEADER], rows)
+
+
+def faults(run):
+    """Something goes wrong at each walk's eighth scan, and the scans from the thirteenth on are scored."""
+    radio_map, walks = fitted("mall"), mall_walks()
+    ranks = rank_in_group(trace_groups(walks))
+    noise = np.random.default_rng(0).normal(0, 15, (len(walks), 50, 3))
+    shaken = [shake(imu, each) for imu, each in zip(mall_samples(), noise, strict=True)]
+    joined = walks.rows.copy()
+    joined["trace"], joined["time_us"] = 1, 2_000_000 * np.arange(len(walks))
+    cases = {
+        "heading turns by 90°": turned(walks, np.where(ranks < 7, 1, 1j)),
+        "heading turns by 180°": turned(walks, np.where(ranks < 7, 1, -1)),
+        "steps stop counting": turned(walks, np.where(ranks < 7, 1, 0)),
+        "shaken": replace(walks, motion=np.where(ranks < 7, walks.motion, shaken)),
+    }
+    rows = [
+        figures(name, [each[ranks >= 12] for each in three_ways(radio_map, case, always=True)])[0]
+        for name, case in cases.items()
+    ]
+    jumps = three_ways(radio_map, replace(walks, rows=joined), always=True)
+    rows.append(figures("jumps to another walk or floor", [each[ranks >= 5] for each in jumps])[0])
+    run.table(PAGE, "tracking-faults", ["Fault (simulated)", *HEADER], rows)
+
+
+def shake(imu, noise_m_s2):
+    shaken = np.resize(imu.acceleration_m_s2, noise_m_s2.shape) + noise_m_s2
+    return path_of(None, msgspec.structs.replace(imu, acceleration_m_s2=shaken.tolist()))
+
+
+def taps(run):
+    """Each of `mall`'s walks with a tap at only some scans, and the error of the positions between."""
+    walks, rows = mall_walks(), []
+    traces = trace_groups(walks)
+    for every in (5, 10, 20):
+        errors_m = []
+        for walk in (walks[traces == each] for each in np.unique(traces) if (traces == each).sum() > 2):
+            times_us, truth = walk.rows["time_us"], walk.rows["east"] + 1j * walk.rows["north"]
+            tapped = np.union1d(np.arange(0, len(walk), every), [len(walk) - 1])
+            off = np.interp(times_us, times_us[tapped], truth[tapped]) - truth
+            errors_m.append(abs(np.array([off, off + bends(way_of(walk), times_us[tapped], truth[tapped], times_us)])))
+        rows.append([f"{2 * every} s", *np.hstack(errors_m).mean(axis=1).tolist()])
+    run.table(PAGE, "tracking-taps", ["A tap every", "Straight (m)", "Along the steps (m)"], rows)
 
 
 def handover(run):
@@ -116,65 +232,32 @@ def stands(run):
 
 
 def speed(run):
-    radio_map, queries = fitted("mall"), scans("mall", "test")
-    fixes, singles = radio_map.locate(queries), [queries[at] for at in range(300)]
+    radio_map, rows = fitted("mall"), []
+    for name, queries in ("no motion", scans("mall", "test")), ("steps", mall_walks()):
+        fixes, singles, sites = radio_map.locate(queries), [queries[at] for at in range(300)], radio_map._locator.sites
 
-    def stepping():
-        state = None
-        for scan in singles:
-            state = radio_map.track(scan, state)[1]
-        return state
+        def stepping(singles=singles):
+            state = None
+            for scan in singles:
+                state = radio_map.track(scan, state)[1]
+            return state
 
-    costs_us = {
-        "locating a batch": cpu_seconds(lambda: radio_map.locate(queries)) / len(queries),
-        "added by `--track`": cpu_seconds(lambda: follow(fixes, {})) / len(queries),
-        "added by `--smooth`": cpu_seconds(lambda: follow(fixes, {}, smooth=True)) / len(queries),
-        "locating one scan": cpu_seconds(lambda: [radio_map.locate(scan) for scan in singles]) / len(singles),
-        "`track` of one scan, with its state": cpu_seconds(stepping) / len(singles),
-    }
-    rows = [[name, 1e6 * each] for name, each in costs_us.items()]
-    run.table(PAGE, "tracking-speed", ["On `mall`", "CPU time a scan (µs)"], rows)
-    run.publish(PAGE, "tracking-hardware", f"A state is {len(stepping())} bytes. Measured on {hardware()}.")
-
-
-def tune(run):
-    """Choose the motion model's constants on all sets, and show what each set gets from those chosen without it."""
-    from scipy.optimize import minimize
-
-    located = {name: fitted(name).locate(scans(name, "test"), always=True) for name in (*MOVING, *OTHERS)}
-    sparse = {name: replace(fixes, queries=thinned(fixes.queries)) for name, fixes in located.items()}
-    single_m = {name: np.nanmean(measure(fixes).errors_m) for name, fixes in located.items()}
-    # Round figures: a search that began at TUNED would start from what the set left out helped to choose.
-    first = np.log([2.0, 0.03, 0.3, 0.4, 1.0])
-
-    def ratios(fixes, name, logs):
-        constants = np.array([tuple(np.exp(logs))], CONSTANTS)
-        constants.setflags(write=False)
-        both = (follow(fixes[name], {}, smooth=smooth, constants=constants) for smooth in (False, True))
-        return np.array([np.nanmean(measure(each).errors_m) for each in both]) / single_m[name]
-
-    def chosen(names):
-        def loss(logs):
-            whole, thin = (np.array([ratios(fixes, name, logs) for name in names]) for fixes in (located, sparse))
-            harm = 10 * np.maximum(whole - 0.995, 0)  # costs more than the same gain earns
-            return np.mean(np.log(whole) + harm + np.log(thin) / 2) + 0.005 * np.sum((logs - first) ** 2)
-
-        return minimize(loss, first, method="L-BFGS-B", options={"maxfun": 70, "eps": 0.01}).x
-
-    rows = [[f"`{name}`", *ratios(located, name, chosen(set(located) - {name})).tolist()] for name in MOVING]
-    rows.append(["geometric mean", *np.exp(np.log([row[1:] for row in rows]).mean(axis=0)).tolist()])
-    run.table(PAGE, "tracking-left-out", ["Set left out", *HEADER[1:3]], rows)
-    print(f"{CONSTANTS.names}: chosen {np.exp(chosen(located)).round(3).tolist()}, in use {TUNED.item()}")
+        costs_s = [
+            cpu_seconds(partial(follow, fixes, sites)) / len(queries),
+            cpu_seconds(partial(follow, fixes, sites, smooth=True)) / len(queries),
+            cpu_seconds(stepping) / len(singles),
+        ]
+        rows.append([name, *(1e6 * each for each in costs_s), len(stepping())])
+    header = ["On `mall`", "`--track` adds (µs)", "`--smooth` adds (µs)", "Locating and tracking one scan (µs)"]
+    run.table(PAGE, "tracking-speed", [*header, "State (bytes)"], rows)
+    reading_us = 1e6 * cpu_seconds(lambda: [path_of(None, imu) for imu in mall_samples()]) / len(mall_samples())
+    text = f"Turning a scan's samples into steps takes {reading_us:.0f} µs more. Measured on {hardware()}."
+    run.publish(PAGE, "tracking-hardware", text)
 
 
-PARTS = {"real": real, "handover": handover, "rooms": rooms, "stands": stands, "speed": speed}
-
-
-def configure(parser):
-    parser.add_argument("--tune", action="store_true", help=tune.__doc__)
-
+PARTS = {each.__name__: each for each in (real, motion, faults, taps, handover, rooms, stands, speed)}
 
 if __name__ == "__main__":
-    with Run(__doc__, tuple(PARTS), configure) as run:
-        for part in [tune] if run.arguments.tune else map(PARTS.get, run.chosen):
-            part(run)
+    with Run(__doc__, tuple(PARTS)) as run:
+        for name in run.chosen:
+            PARTS[name](run)

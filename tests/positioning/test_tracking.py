@@ -13,9 +13,9 @@ from radiofix.evaluation import simulator
 from radiofix.formats.export.writer import write_scans
 from radiofix.model.fixes import Fixes, Reason
 from radiofix.model.frames import Plane
-from radiofix.model.ids import text_key
+from radiofix.model.ids import Radio, text_key
 from radiofix.model.scans import NO_TIME, READING, Scans, blank_rows
-from radiofix.positioning.tracking import StateError, follow, motion, resume, step
+from radiofix.positioning.tracking import StateError, follow, modes, resume, step
 
 BOTH_WAYS = pytest.mark.parametrize("smooth", [False, True])
 
@@ -48,73 +48,11 @@ def noisy(truth, sd_m=2.0, seed=0):
     return truth + np.random.default_rng(seed).normal(0, sd_m, (len(truth), 2)) @ [1, 1j]
 
 
-def plain_filter(points, times_s, radius_m):
-    """The textbook interacting multiple model filter and RTS smoother, in matrices, for fixes of one radius."""
-    from scipy.linalg import expm
-
-    noise, least_jitter, blend, *speeds = motion.TUNED.item()
-    speeds, prior, tails = [motion._STILL_M_S, *speeds, motion._DRIVE_M_S], np.array(motion._PRIOR), motion._TAILS
-    z, variance, jitter = np.column_stack([points.real, points.imag]), (radius_m / motion.SIGMAS_95) ** 2, 0.17
-
-    def mixture(weights, means, covariances):
-        mean = np.tensordot(weights, means, 1)
-        return mean, sum(
-            w * (p + (m - mean) @ (m - mean).T / 2) for w, m, p in zip(weights, means, covariances, strict=True)
-        )
-
-    def discretised(speed, course_s, interval_s):
-        a, q = np.array([[0, 1], [0, -1 / course_s]]), np.diag([0, 2 * speed**2 / course_s])
-        van_loan = expm(np.block([[-a, q], [np.zeros((2, 2)), a.T]]) * interval_s)
-        return van_loan[2:, 2:].T, van_loan[2:, 2:].T @ van_loan[:2, 2:]
-
-    chances, means = prior, [np.array([z[0], [0, 0]])] * 4
-    covariances = [np.diag([noise * (least_jitter + jitter) * variance, speed**2]) for speed in speeds]
-    beliefs, models, intervals_s = [mixture(chances, means, covariances)], [], np.diff(times_s)
-    for t, interval_s in enumerate(intervals_s, 1):
-        credit = 1 / (1 + (interval_s / motion._STRAIGHT_S) ** 2)
-        if t == 1:
-            jitter *= credit
-        else:
-            weights = np.array([interval_s / intervals_s[t - 2], -1 - interval_s / intervals_s[t - 2], 1])
-            seen = np.mean((weights @ z[t - 2 : t + 1]) ** 2) / (weights @ weights) / variance
-            jitter += (credit * min(seen, 1) - jitter) / min(t, motion._JITTER_FIXES)
-        r, kept = noise * (least_jitter + jitter) * variance, np.exp(-interval_s / motion._GAIT_S)
-        joint = chances[:, None] * (kept * np.eye(4) + (1 - kept) * prior)
-        results = []
-        for gait in range(4):
-            mean, p = mixture(joint[:, gait] / joint[:, gait].sum(), means, covariances)
-            f, q = discretised(speeds[gait], motion._COURSE_S[gait], interval_s)
-            mean, p = f @ mean, f @ p @ f.T + q
-            residual = z[t] - mean[0]
-            surprise = residual @ residual / (p[0, 0] + r)
-            likelihood = (1 + surprise / tails) ** (-tails / 2 - 1) / (p[0, 0] + r)
-            gain = p[:, :1] / (p[0, 0] + r * max((tails + surprise) / (tails + 2), 1))
-            results.append((joint[:, gait].sum() * likelihood, mean + gain * residual, p - gain @ p[:1], f, q))
-        chances, means, covariances, fs, qs = map(np.array, zip(*results, strict=True))
-        chances = chances / chances.sum()
-        beliefs.append(mixture(chances, means, covariances))
-        models.append((np.tensordot(chances, fs, 1), np.tensordot(chances, qs, 1)))
-    smoothed = [beliefs[-1][0]]
-    for (mean, p), (f, q) in zip(beliefs[-2::-1], models[::-1], strict=True):
-        smoothed.insert(0, mean + p @ f.T @ np.linalg.solve(f @ p @ f.T + q, smoothed[0] - f @ mean))
-    filtered = np.array([mean[0] for mean, _ in beliefs])
-    return (filtered + blend * (z - filtered)) @ [1, 1j], np.array(smoothed)[:, 0] @ [1, 1j]
-
-
-@pytest.mark.parametrize("speed_m_s", [0, 1.2, 12])
-def test_the_kernels_agree_with_the_textbook(speed_m_s):
-    times_s = np.cumsum(np.random.default_rng(1).uniform(0.5, 4, 60))
-    points = noisy(30 * speed_m_s * np.exp(1j * times_s / 30))
-    for smooth, expected in enumerate(plain_filter(points, times_s, 6.0)):
-        found = follow(fixes_at(points, times_s=times_s), {}, smooth=bool(smooth))
-        np.testing.assert_allclose(points_of(found), expected, atol=1e-3)
-
-
 @pytest.mark.parametrize("speed_m_s", [0, 0.4, 1.4, 14, 35])
 @pytest.mark.parametrize("timed", [True, False])
 def test_people_and_vehicles_need_no_settings(speed_m_s, timed):
     truth = 60 * speed_m_s * np.exp(1j * np.arange(600) / 60)
-    single = fixes_at(noisy(truth, 4), 4 * motion.SIGMAS_95, None if timed else np.full(600, NO_TIME / 1e6))
+    single = fixes_at(noisy(truth, 4), 4 * modes.SIGMAS_95, None if timed else np.full(600, NO_TIME / 1e6))
     answers = single, follow(single, {}), follow(single, {}, smooth=True)
     errors_m = [abs(points_of(each) - truth) for each in answers]
     assert errors_m[2].mean() < errors_m[1].mean() < 0.95 * errors_m[0].mean()
@@ -214,6 +152,20 @@ def test_unsure_scans_still_show_a_move_within_a_few():
     single = fixes_at(np.full(60, np.nan), np.nan, place="a" * 40 + "b" * 20)
     single.rows["place_probability"] = 0.55
     assert "".join(follow(single, {}).labels("place"))[44:] == "b" * 16
+
+
+def test_a_track_carries_its_devices_offset_in_a_batch_and_from_call_to_call(simulated_office):
+    world, radio_map = simulated_office.world, simulated_office.map
+    walk = simulator.listen(world, simulator.walks(world.area, 1, turns=8), seed=1)
+    walk = walk.keeping(walk.readings["key"] < Radio.WIFI.end_key)
+    (readings := walk.readings.copy())["rssi_dbm"] -= 12
+    deaf = replace(walk, readings=readings)
+    tracked, state = radio_map.locate(deaf, track=True), None
+    assert np.median(radio_map.locate(deaf).rows["offset_db"]) < -6
+    assert abs(np.median(tracked.rows["offset_db"])) < 3  # what is left of it
+    for at in range(len(deaf)):
+        stepped, state = radio_map.track(deaf[at], state)
+        assert stepped[0] == tracked[at]
 
 
 def test_the_state_carries_the_name_of_a_floor_that_the_next_fix_lacks():

@@ -21,6 +21,7 @@ from radiofix.cli import (
     surveys,
     test_walks,
     visits,
+    walls,
 )
 from radiofix.cli.arguments import DB_HELP
 from radiofix.cli.output import checked_output, warn
@@ -49,6 +50,7 @@ app.command("backup")(backups.backup)
 app.command("restore")(backups.restore)
 app.add_typer(sites.app, name="sites")
 app.add_typer(test_walks.app, name="test-walks")
+app.add_typer(walls.app, name="walls")
 app.add_typer(monitor.app, name="monitor")
 app.add_typer(accounts.users, name="user")
 app.add_typer(accounts.keys, name="key")

@@ -81,7 +81,8 @@ def _bounce(acceleration_m_s2: Array, rate_hz: float) -> Array:
     """At each sample, the amplitude with which the acceleration swings about gravity, however the phone is held."""
     size = _averaged(np.sqrt((acceleration_m_s2**2).sum(axis=1)), _JOLT_S * rate_hz)
     swing = size - _averaged(size, _STRIDE_S * rate_hz)
-    return np.sqrt(2 * _averaged(swing**2, _STRIDE_S * rate_hz))
+    amplitude: Array = np.sqrt(2 * _averaged(swing**2, _STRIDE_S * rate_hz))
+    return amplitude
 
 
 def _averaged(values: Array, width: float) -> Array:

@@ -18,13 +18,13 @@ from radiofix.model.ids import text_key
 from radiofix.model.options import DEFAULTS, Options
 from radiofix.model.scans import NO_TIME, Scans
 from radiofix.model.structs import Fix
-from radiofix.positioning.tracking import follow
+from radiofix.positioning.tracking import follow, guiding
 from radiofix.runtime.event_loop import about_to_block, on_loop_or_thread
 from radiofix.runtime.followed_devices import Followed, followed_devices
 from radiofix.runtime.worker import Worker
 from radiofix.runtime.write_buffer import Report
 from radiofix.service.access.callers import Caller
-from radiofix.service.maps.stored_maps import Where
+from radiofix.service.maps.stored_maps import Maps, TileReplacedError, Where
 from radiofix.service.monitor.sampler import SCANS_AN_ITEM, Observed
 from radiofix.service.operations.metrics import bucket_of
 from radiofix.store import clock, sites
@@ -139,6 +139,8 @@ def _answer(
             about_to_block()
         return maps.locate(shifted, *question(worker, caller, request))
 
+    if options.track:
+        _prepare_ground(maps, found)
     if options.track and options.smooth:
         found = follow(found, maps.site_maps, relocate, smooth=True)
     elif options.track:
@@ -159,6 +161,18 @@ def _answer(
     if request.explain:
         fixes = _explained(worker, caller, scans, request, fixes)
     return fixes, reports
+
+
+def _prepare_ground(maps: Maps, found: Fixes) -> None:
+    """Working out a site's ground takes too long for the event loop, and loads tiles that a rebuild may replace."""
+    keys, moving = set(found.rows["site"].tolist()), len(found.queries.motion) > 0
+    for site in guiding(keys, maps.site_maps, moving):
+        if not site.has_ground:
+            about_to_block()
+            try:
+                _ = site.ground
+            except TileReplacedError:
+                maps.refresh(reload=True)
 
 
 def _explained(worker: Worker, caller: Caller, scans: Scans, request: Request, fixes: list[Fix]) -> list[Fix]:

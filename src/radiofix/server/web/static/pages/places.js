@@ -3,6 +3,7 @@ import { check, confirmed, dialog, field, select } from "../forms.js";
 import { teach } from "../lessons.js";
 import { SiteMap, dot, pin, polygon } from "../map.js";
 import { $, action, badge, empty, fill, h, iconButton, inParts, item, link, load, onFiles, toast } from "../ui.js";
+import { wallsSection } from "../walls.js";
 import { count } from "../words.js";
 
 const map = new SiteMap($("#stage"));
@@ -74,11 +75,14 @@ const refresh = () =>
     return inParts(names, (part) => h("ul.list", part.map((name) => row(name, byName.get(name), names))));
   });
 
+const showWalls = wallsSection($("#walls"), map, () => setCorners(null));
 map.onFloor = () => {
+  showWalls();
   map.draw("chosen");
   if (corners && map.floor !== drawnFloor) setCorners([]); // its corners were clicked on another plan
 };
 $("#draw").onclick = () => {
+  showWalls();
   setCorners([]);
   map.leaflet.getContainer().focus();
 };

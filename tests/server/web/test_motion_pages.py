@@ -1,0 +1,56 @@
+"""Drawing walls, and a phone's steps from its browser's events, in Chromium."""
+
+import numpy as np
+import pytest
+from scipy.spatial.transform import Rotation
+from support.floor_plans import NEW, WALLS, Site, picture
+from support.servers import PASSWORD, eventually
+
+# A phone that is carried toward the west.
+WALKING = """() => setInterval(() => {
+  const z = 9.81 + 3 * Math.sin(2 * Math.PI * 1.8 * performance.now() / 1000);
+  dispatchEvent(new DeviceOrientationEvent("deviceorientationabsolute", { alpha: 90, beta: 30, gamma: 0 }));
+  dispatchEvent(new DeviceMotionEvent("devicemotion", { accelerationIncludingGravity: { x: 0, y: 0, z } }));
+}, 16)"""
+
+
+@pytest.fixture
+def site(sqlite_server, visitor):
+    (site := Site(sqlite_server)).add("1", picture(WALLS), width_m=32)
+    visitor.sign_in("ines", PASSWORD)
+    return site
+
+
+def test_walls_are_drawn_and_erased(visitor, site):
+    visitor.open("/sites/new/places")
+    visitor.press("Draw wall")
+    for across in 0.25, 0.75:
+        visitor.tap(across, 0.5, "each corner")
+    visitor.press("Finish")
+    visitor.sees("This floor has 1 shape")
+    (wall,) = site.client.get(f"{NEW}/walls").json()["items"]
+    assert [x_m for x_m, _ in wall["corners"]] == pytest.approx([8, 24], abs=0.3)
+    visitor.press("Erase the last")
+    visitor.sees("This floor has none")
+
+
+@pytest.mark.parametrize("screen", ["phone"], indirect=True)
+def test_a_tap_gets_the_path_that_the_browser_felt(visitor, site):
+    visitor.open("/sites/new/survey")
+    angles = {"alpha": 200, "beta": 50, "gamma": -30}
+    found = visitor.page.evaluate("async (angles) => (await import('/static/motion.js')).rotationOf(angles)", angles)
+    assert abs(np.dot(found, Rotation.from_euler("ZXY", [*angles.values()], degrees=True).as_quat())) == pytest.approx(
+        1
+    )
+    visitor.page.evaluate(WALKING)
+    visitor.press("Walk on", "radio")
+    visitor.tap(0.9, 0.5, "start walking")
+
+    def path():
+        visitor.page.wait_for_timeout(1000)
+        visitor.tap(0.5, 0.5, "every turn")
+        logs = site.client.get(f"{NEW}/tap-logs").json()["items"]
+        return next((tap["path"] for log in logs for tap in log["taps"]["traces"][0] if "path" in tap), None)
+
+    east_m, north_m = eventually(path)[-1]
+    assert east_m < -0.3 < north_m < 0.3
