@@ -1,6 +1,7 @@
 """Walls and motion through the server, the command line and the library."""
 
 import json
+import math
 
 import numpy as np
 import pytest
@@ -14,7 +15,7 @@ API = f"/api/v1/sites/{SITE}"
 # Four seconds' walk toward the north at 1 m/s.
 IMU = {
     "rate_hz": 25,
-    "acceleration_m_s2": [[0, 0, 9.81 + 3 * np.sin(2 * np.pi * 1.8 * at / 25)] for at in range(100)],
+    "acceleration_m_s2": [[0, 0, 9.81 + 3 * math.sin(2 * math.pi * 1.8 * at / 25)] for at in range(100)],
     "rotation_vector": [[0, 0, 0]] * 100,
 }
 
