@@ -72,7 +72,7 @@ def _squares_around(spots: Array, pitch_m: float, reach_m: float) -> Array:
     disc = np.array([(0, x, y) for x in steps for y in steps if np.hypot(x, y) * pitch_m <= reach_m])
     middles = np.unique(np.column_stack([spots["floor"], np.rint(xy_m(spots) / pitch_m)]).astype(np.int64), axis=0)
     squares: Array = (middles[:, None] + disc).reshape(-1, 3)
-    return squares[group_by(*squares.T)[0]]  # type: ignore[no-any-return]
+    return squares[group_by(*squares.T)[0]]
 
 
 def in_blocks(spots: Array, pitch_m: float) -> tuple[Array, Array]:

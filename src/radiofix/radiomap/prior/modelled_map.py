@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from radiofix.model.ids import Radio
-from radiofix.radiomap.nodes import LANES
 from radiofix.radiomap.noise import USUAL_NOISE, NoiseModel
 from radiofix.radiomap.prior import ground
 from radiofix.radiomap.prior.constants import Assumptions
@@ -25,6 +24,7 @@ from radiofix.radiomap.smoother import PITCH
 from radiofix.radiomap.transmitters.whereabouts import WHEREABOUTS
 from radiofix.util.arrays import Array, frozen, owners_of
 from radiofix.util.jit import finite_kernel
+from radiofix.util.lanes import LANES
 
 MOST_POINTS = 150  # of a survey, in the model
 _MOST_CANDIDATES = 4000

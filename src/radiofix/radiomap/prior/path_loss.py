@@ -99,7 +99,7 @@ def fit_path_loss(layout: Layout, sample: Sample, radio: Radio, assumed: Assumpt
     # Where something was missed, the weakest levels show the limit. Otherwise it may lie far below them.
     missed = len(heard_dbm) and (sample.share[:, sample.share.any(axis=0)] < 0.5).mean() > 0.1
     limit_dbm = float(np.percentile(heard_dbm, 10)) if missed else _LIMITS_DBM[radio]
-    return PathLoss(*fitted.tolist(), limit_dbm)
+    return PathLoss._make([*fitted.tolist(), limit_dbm])
 
 
 def likely_sources(layout: Layout, sample: Sample, model: PathLoss, candidates: Array, assumed: Assumptions) -> Array:
@@ -119,7 +119,7 @@ def likely_sources(layout: Layout, sample: Sample, model: PathLoss, candidates: 
     squares -= sums**2 / (weights.sum(axis=0) + assumed.power_sd_db**-2)
     squares += (np.maximum(expected_dbm - model.limit_dbm, 0) / _SILENCE_DB) ** 2 @ (sample.share == 0)
     posterior = np.exp((squares.min(axis=0) - squares) / 2)  # [candidate, transmitter]
-    found = tried[posterior.argmax(axis=0)]
+    found: Array = tried[posterior.argmax(axis=0)]
     posterior *= tried["floor"][:, None] == found["floor"]
     posterior /= posterior.sum(axis=0)
     for axis in ("x_m", "y_m"):
