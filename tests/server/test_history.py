@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import pytest
-from support.servers import SITE, eventually, refusal
+from support.servers import SITE, refusal
 
 from radiofix.model.scans import DAY_US
 from radiofix.model.structs import Fix, Position
@@ -236,10 +236,10 @@ def test_history_is_off_until_it_is_set_and_holds_no_person(server, scans):
     adam.put(f"{API}/asset-history", json={"days": 7}).raise_for_status()
     ursula.put(f"{API}/me/history", json={"days": 1})
     gateway.post(f"{API}/locate/batch", json={"scans": walk})
+    assert len(found(umar, "/me/visits", until=times[-1])) == 2  # the answer was a receipt
     for part in (walk[10:], walk[:10]):  # her phone has the asset's name, and sends its backlog late
         ursula.post(f"{API}/locate/batch?follow=true", json={"scans": part}).raise_for_status()
 
-    eventually(lambda: len(found(umar, "/me/visits", until=times[-1])) == 2, 10)
     period = {"since": times[1], "until": times[-1]}
     assert rows(umar, "/me/visits", place="lab")[0]["duration_s"] == "300.0"
     assert [(each["place"], each["dwell_s"]) for each in found(umar, "/me/dwell", **period)] == [

@@ -1,7 +1,7 @@
 """Assets' history: where they were, and their visits to places. No person's device is ever in it."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -239,13 +239,15 @@ def visits_at(connection: Connection, assets: Assets, time_us: int) -> Sequence[
     return connection.execute(sa.union_all(*during)).all()
 
 
-def spans(connection: Connection, where: Where, period: Period) -> Array:
-    """When each visit was entered and left: shape (visits, 2)."""
-    parts = (
-        part.with_only_columns(visits.c.entered_us, visits.c.left_us)
-        for part in _visits_during(period, *_matching(where))
-    )
-    return np.fromiter(chain.from_iterable(connection.execute(sa.union_all(*parts)).all()), np.int64).reshape(-1, 2)
+def spans(connection: Connection, where: Where, period: Period) -> dict[str, Array]:
+    """For each place, when its visits were entered and left: shape (visits, 2)."""
+    found = defaultdict(list)
+    # As one text for each place, since a row costs several times more than its two numbers.
+    both = sa.func.aggregate_strings(visits.c.entered_us.cast(sa.Text) + " " + visits.c.left_us.cast(sa.Text), " ")
+    for part in _visits_during(period, *_matching(where)):
+        for place, text in connection.execute(part.with_only_columns(visits.c.place, both).group_by(visits.c.place)):
+            found[place].append(np.fromstring(text, np.int64, sep=" "))
+    return {place: np.concatenate(parts).reshape(-1, 2) for place, parts in found.items()}
 
 
 def dwell(

@@ -129,13 +129,12 @@ def occupancy(database: Database, caller: Caller, asked: shapes.OccupancyQuery) 
         period, times = Period(max(first_us, since_us), until_us), [moment(each) for each in starts_us]
         edges_us = np.array([period.since_us, *starts_us[1:], until_us])
         for site, places in zones:
-            for place in places:
-                where = history.Where(scope.assets, [site.id], [place], few_assets=asked.asset is not None)
-                spans_us = history.spans(connection, where, period)
-                if len(spans_us) or asked.place is not None:
-                    means, peaks = count_in_steps(spans_us, edges_us)
-                    steps = zip(times, means.round(3).tolist(), peaks.tolist(), strict=True)
-                    found += (Occupancy(site.name, place, *step) for step in steps)
+            where = history.Where(scope.assets, [site.id], places, few_assets=asked.asset is not None)
+            spans_us = history.spans(connection, where, period)
+            for place in places if asked.place is not None else sorted(spans_us):
+                means, peaks = count_in_steps(spans_us.get(place, np.empty((0, 2), np.int64)), edges_us)
+                steps = zip(times, means.round(3).tolist(), peaks.tolist(), strict=True)
+                found += (Occupancy(site.name, place, *step) for step in steps)
     return found
 
 
