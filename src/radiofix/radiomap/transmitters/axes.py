@@ -44,7 +44,7 @@ def require_axes(
     given = metres[own]
     if len(set(given)) > 2 and np.abs(given - given[0]).max() < _LEAST_SPAN_M:
         raise InputError(f"{names[own[0]]} and the others seem to be in degrees; name the columns `lat` and `lon`")
-    evidence = _for_swapping([items[at] for at in own], given, scans[scans.rows["frame"] == Frame.LOCAL])
+    evidence = _for_swapping([items[at] for at in own.tolist()], given, scans[scans.rows["frame"] == Frame.LOCAL])
     if evidence > _SURE:
         worst = np.abs(given - _swapped(given)).argmax()
         raise InputError(
@@ -72,7 +72,7 @@ def _require_degrees(names: Sequence[str], points: Array, rows: Array, middle: c
         for each in (points, _swapped(points))
     )
     if (wrong := (swapped_m < _SITE_M) & (given_m > _GAIN * _SITE_M)).any():
-        at = wrong.argmax()
+        at = int(wrong.argmax())
         raise InputError(f"{names[at]} is {given_m[at] / 1000:,.0f} km from the site; `lat` and `lon` seem swapped")
 
 
@@ -108,4 +108,5 @@ def _point(east: float | None, north: float | None) -> complex:
 
 
 def _swapped(points: Array) -> Array:
-    return points.imag + 1j * points.real
+    swapped: Array = points.imag + 1j * points.real
+    return swapped
