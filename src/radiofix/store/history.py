@@ -155,9 +155,10 @@ def keep_visits(connection: Connection, changes: Sequence[Visit]) -> None:
     open_us = sa.select(*visits.c["site_id", "place", "device_id", "entered_us"]).filter_by(
         lasting=True, left_us=OPEN_US
     )
-    going_on: dict[Any, int] = {}
+    going_on: dict[tuple[int, str, int], int] = {}
     for part in chunks(list({each.device_id for each in changes})):
-        going_on |= {row[:3]: row.entered_us for row in connection.execute(open_us.where(visits.c.device_id.in_(part)))}
+        found = connection.execute(open_us.where(visits.c.device_id.in_(part)))
+        going_on |= {(row.site_id, row.place, row.device_id): row.entered_us for row in found}
         rows.remove(connection, visits, visits.c.device_id.in_(part), lasting=True, left_us=OPEN_US)
     kept = []
     for each in changes:
@@ -166,7 +167,7 @@ def keep_visits(connection: Connection, changes: Sequence[Visit]) -> None:
             going_on[key] = each.entered_us
         elif (entered_us := going_on.pop(key, each.entered_us)) <= each.left_us:
             kept.append(_row(*key, entered_us, each.left_us))
-    insert_new(connection, visits, kept + [_row(*key, entered_us, OPEN_US) for key, entered_us in going_on.items()])
+    insert_new(connection, visits, kept + [_row(*at, entered_us, OPEN_US) for at, entered_us in going_on.items()])
 
 
 def _row(site_id: int, place: str, device_id: int, entered_us: int, left_us: int) -> dict[str, Any]:
