@@ -21,8 +21,11 @@ import radiofix
 
 REPOSITORY = Path(__file__).resolve().parent.parent
 DATA = Path(os.environ.get("RADIOFIX_DATA") or REPOSITORY.parent / "shared" / "data")
-ELEVEN = ("uji", "dsi", "tut1", "tut3", "tut6", "library", "hcxy", "mall", "jiading", "rome", "tetam")
-SETS = (*ELEVEN, "uminho")
+FOURTEEN = (
+    "uji", "dsi", "tut1", "tut3", "tut6", "library", "hcxy", "mall", "jiading", "rome", "tetam",
+    "tut5", "cetc", "siping",
+)  # fmt: skip
+ROOMS = ("theatre", "corridor", "apartment")  # of four or five access points
 
 
 def data_file(*parts):

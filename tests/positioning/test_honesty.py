@@ -30,6 +30,38 @@ def strongest(scans, count):
     return scans.keeping(rank_in_group(owners_of(scans.offsets)[order])[np.argsort(order)] < count)
 
 
+def one_sighting_each(scans):
+    chosen = scans.offsets[:-1] + (np.random.default_rng(0).random(len(scans)) * np.diff(scans.offsets)).astype(int)
+    rows = scans.rows.copy()
+    rows["partial"] = True
+    return replace(scans.keeping(np.isin(np.arange(len(scans.readings)), chosen)), rows=rows)
+
+
+def shifted(scans, offset_db):
+    readings = scans.readings.copy()
+    readings["rssi_dbm"] += offset_db
+    return replace(scans, readings=readings)
+
+
+@pytest.mark.parametrize("offset_db", [-17, -12, 12])
+def test_a_device_that_reads_high_or_low_is_placed_as_well_and_told_its_offset(office, offset_db):
+    _, test, radio_map = office
+    other = shifted(test, offset_db)
+    assert share_refused(radio_map, other) < 0.02
+    assert radio_map.evaluate(other, always=True).mean_m < 1.15 * radio_map.evaluate(test, always=True).mean_m
+    assert np.median(radio_map.locate(other).rows["offset_db"]) == pytest.approx(offset_db, abs=3)
+
+
+def test_a_device_that_hears_more_than_the_surveys_did_is_answered(office):
+    survey, test, _ = office
+    weakest_dbm = np.percentile(survey.readings["rssi_dbm"], 35)
+    radio_map = RadioMap.fit(survey.keeping(survey.readings["rssi_dbm"] > weakest_dbm))
+    keen = shifted(test, -17)
+    assert share_refused(radio_map, keen) < 0.02
+    assert radio_map.evaluate(keen).radius_coverage > 0.9
+    assert radio_map.evaluate(keen).mean_m < 0.5 * radio_map.evaluate(keen, method="wknn").mean_m
+
+
 def test_ordinary_cut_short_and_disturbed_scans_are_answered(office):
     survey, test, radio_map = office
     assert share_refused(radio_map, test) < 0.02
@@ -75,8 +107,19 @@ def test_the_radius_holds_the_truth_and_follows_the_error(office):
 def test_a_floor_is_about_as_likely_as_its_probability_says(office):
     _, test, radio_map = office
     fixes = radio_map.locate(strongest(test, 1), always=True)
-    right, stated = fixes.rows["floor"] == test.rows["floor"], np.array([fix.floor_probability for fix in fixes])
-    assert stated.mean() == pytest.approx(right.mean(), abs=0.05)
+    right = fixes.rows["floor"] == test.rows["floor"]
+    assert fixes.rows["floor_probability"].mean() == pytest.approx(right.mean(), abs=0.05)
+
+
+def test_wrong_floors_are_stated_as_less_likely(office):
+    # With all its access points the office gets every floor right. From the middle floor's, the other two sound alike.
+    readings, floors = office[0].readings, office[0].rows["floor"][owners_of(office[0].offsets)]
+    loud = readings["rssi_dbm"] > -45
+    kept = np.unique(readings["key"][loud & (floors == floors[len(floors) // 2])])[::3]
+    survey, test = (each.keeping(np.isin(each.readings["key"], kept)) for each in office[:2])
+    fixes = RadioMap.fit(survey).locate(test, always=True)
+    right, stated = (fixes.rows["floor"] == test.rows["floor"])[fixes.ok], fixes.rows["floor_probability"][fixes.ok]
+    assert (~right).sum() > 20
     assert stated[right].mean() > stated[~right].mean() + 0.1
 
 
@@ -89,11 +132,7 @@ def town():
 
 def test_a_log_of_one_sighting_a_line_serves_whole_scans(town):
     driven, test = town
-    chosen = driven.offsets[:-1] + (np.random.default_rng(0).random(len(driven)) * np.diff(driven.offsets)).astype(int)
-    rows = driven.rows.copy()
-    rows["partial"] = True
-    log = replace(driven.keeping(np.isin(np.arange(len(driven.readings)), chosen)), rows=rows)
-    radio_map = RadioMap.fit(log)
+    radio_map = RadioMap.fit(one_sighting_each(driven))
     metrics = radio_map.evaluate(test)
     assert metrics.refusals < 30
     assert metrics.radius_coverage > 0.9

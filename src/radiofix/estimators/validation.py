@@ -27,17 +27,21 @@ class Fold:
 
 def make_folds(survey: Survey, most_queries: int, *, bursts: bool = False) -> list[Fold]:
     """Empty if the survey is too small. Coordinates are validated where there are enough, and otherwise places."""
-    # A vague GNSS position is no truth to measure against.
-    sure = survey.accuracy_m <= max(_SURE_M, 2 * np.percentile(survey.accuracy_m, 25))
     # Rooms that were each visited once can only be held out a stretch at a time.
     stretches = survey.spots["floor"] * FOLDS + (survey.spots["x_m"] * FOLDS).astype(int) * ~survey.mapped
     rooms = ~survey.mapped
-    for wanted, groups in ((survey.mapped & sure, survey.groups), (rooms, survey.groups), (rooms, stretches)):
+    for wanted, groups in ((_sure(survey), survey.groups), (rooms, survey.groups), (rooms, stretches)):
         if len(np.unique(groups[wanted])) >= (_MIN_GROUPS if survey.mapped[wanted].any() else 2):
             folds = _folds(survey, wanted, groups, most_queries, bursts)
             if sum(len(fold.truth) for fold in folds) >= MIN_QUERIES:
                 return folds
     return []
+
+
+def _sure(survey: Survey) -> Array:
+    """Which scans have coordinates to measure against, which a vague GNSS position is not."""
+    sure: Array = survey.mapped & (survey.accuracy_m <= max(_SURE_M, 2 * np.percentile(survey.accuracy_m, 25)))
+    return sure
 
 
 def _folds(survey: Survey, wanted: Array, groups: Array, most_queries: int, bursts: bool) -> list[Fold]:
@@ -94,7 +98,7 @@ def on_map(survey: Survey, folds: Sequence[Fold]) -> bool:
 
 def spacing_m(survey: Survey) -> float:
     """The typical distance from a surveyed spot to the nearest that would not be held out with it."""
-    mapped = np.flatnonzero(survey.mapped)
+    mapped = np.flatnonzero(_sure(survey))
     spots, groups = survey.spots[mapped], survey.groups[mapped]
     gaps_m = []
     for at in np.random.default_rng(0).permutation(len(spots))[:100]:

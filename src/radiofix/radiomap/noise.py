@@ -18,15 +18,15 @@ class NoiseModel(NamedTuple):
     """The constants that all sites share. `benchmarks/left_out.py` shows how they were chosen."""
 
     sigma_db: float = 3.5  # of a reading about the map's mean
-    knee: float = 1.6  # in sigmas: further off, errors are exponential and not Gaussian
-    surprise: float = 8.5  # nats by which a reading that fits exactly is likelier than a wrong one
-    surprise_per_db: float = 0.125  # a loud reading turns up by chance less often
-    weight_per_db: float = 0.012  # and depends less on the device and the day
-    margin_db: float = 12.0  # a device hears this far below the weakest level of its scan
-    fade_db: float = 6.0  # silence is e times less likely for each step of this size above that limit
+    knee: float = 2.25  # in sigmas: further off, errors are exponential and not Gaussian
+    surprise: float = 8.75  # nats by which a reading that fits exactly is likelier than a wrong one
+    surprise_per_db: float = 0.12  # a loud reading turns up by chance less often
+    weight_per_db: float = 0.0125  # and depends less on the device and the day
+    margin_db: float = 9.0  # a device hears this far below the weakest level of its scan
+    fade_db: float = 9.0  # silence is e times less likely for each step of this size above that limit
     same_device: float = 0.6  # the chance that a device reads as the survey's did
-    offset_scale_db: float = 10.0  # of the offsets of those that do not
-    temperature: float = 1.2  # n readings count as √n / temperature independent ones
+    offset_scale_db: float = 7.5  # of the offsets of those that do not
+    temperature: float = 1.0  # n readings count as √n / temperature independent ones
 
 
 USUAL_NOISE = NoiseModel()

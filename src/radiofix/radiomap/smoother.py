@@ -57,7 +57,7 @@ def smooth(survey: Survey, width_m: float, noise: NoiseModel) -> SmoothedMap:
         pooled.spots.copy(),
         pooled.heard,
         trust * counts**_COUNT_POWER,
-        trust * np.bincount(members[group_by(members, survey.groups)[0]]),
+        trust ** (1 / _COUNT_POWER) * np.bincount(members[group_by(members, survey.groups)[0]]),
         1 - (1 - PARTIAL_SILENCE) * np.bincount(members, survey.scans.partial) / counts,
     )
     points.spots["x_m"] *= stretch[firsts]
@@ -77,7 +77,7 @@ def smooth(survey: Survey, width_m: float, noise: NoiseModel) -> SmoothedMap:
     smoothed = SmoothedMap(
         frozen(nodes),
         frozen(prior.astype(np.float32)),
-        *index_rows(rows, *owners.T, transmitters, real),
+        *index_rows(rows, owners[:, 0], owners[:, 1], transmitters, real),
         *_examples(point_nodes[members], np.where(mapped, vagueness, _MOST_HALVINGS), len(nodes)),
         frozen(peaks_dbm),
         whereabouts,

@@ -8,7 +8,7 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from llvmlite import ir
+from llvmlite import ir  # type: ignore[import-untyped]
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
@@ -39,7 +39,7 @@ def _spread(context: Any, builder: Any, value: Any, kind: Any) -> Any:
     return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)(None))
 
 
-def _define(function: Callable[..., Any], emit: Callable[[Any, Any, Any], Any]) -> None:
+def _define(function: Any, emit: Callable[[Any, Any, Any], Any]) -> None:
     """Let a function of two arguments take lanes for either."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:

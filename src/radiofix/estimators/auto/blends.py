@@ -1,7 +1,7 @@
 """Two other opinions of the position. A site's cross-validation says how far its fixes move toward one of them."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from radiofix.util.jit import finite_kernel, inner_kernel
 NEIGHBOURS = 11
 SILENCE_DB = 8.0  # below the quiet level: where an unheard transmitter is taken to be
 _MEDIAN_STEPS = 6
+_F: Any = np.float32
 
 
 class Room(NamedTuple):
@@ -31,14 +32,14 @@ def room_for(transmitters: int) -> Room:
 
 @inner_kernel
 def _power(level_dbm: float, silence_dbm: float) -> float:
-    height_db = max(level_dbm - silence_dbm, np.float32(0))
-    return height_db * height_db * height_db  # type: ignore[return-value]
+    height_db: float = max(level_dbm - silence_dbm, _F(0))
+    return height_db * height_db * height_db
 
 
 @inner_kernel
 def toward_neighbours(
-    smoothed: SmoothedMap, scans: Observations, spots: Array, heard: Array, wrong: Array, nodes: Array, share: float,
-    room: Room, out: Array,
+    smoothed: SmoothedMap, scans: Observations, spots: Array, heard: Array, wrong: Array, offset_db: float,
+    nodes: Array, share: float, room: Room, out: Array,
 ) -> None:  # fmt: skip
     """Move `out[0]` toward the most similar survey scans at the likely `nodes`, weighted by 1 / d².
 
@@ -46,21 +47,23 @@ def toward_neighbours(
     d = 1 − 2 Σ min(a, b) / Σ (a + b), on cubed levels.
     """
     powers, distances, nearest = room
-    answer, silence_dbm, own = out[0], np.float32(smoothed.quiet_dbm - SILENCE_DB), np.float32(0)
+    answer, silence_dbm, own = out[0], _F(smoothed.quiet_dbm - SILENCE_DB), _F(0)
     for at, entry in enumerate(heard):
-        if entry["transmitter"] < len(smoothed.peaks_dbm) and not wrong[at]:
-            powers[entry["transmitter"]] = entry["share"] * _power(entry["rssi_dbm"] - answer["offset_db"], silence_dbm)
+        if wrong[at]:
+            powers[entry["transmitter"]] = -1  # left out on both sides
+        elif entry["transmitter"] < len(smoothed.peaks_dbm):
+            powers[entry["transmitter"]] = entry["share"] * _power(entry["rssi_dbm"] - offset_db, silence_dbm)
             own += powers[entry["transmitter"]]
     for rank in range(NEIGHBOURS):
         distances[rank], nearest[rank] = 1, 0
     offsets, entries, postings = scans.offsets, scans.entries, smoothed.postings
     for node in nodes:
         for example in range(smoothed.example_offsets[node], smoothed.example_offsets[node + 1]):
-            scan, common, total = smoothed.examples[example], np.float32(0), own
+            scan, common, total = smoothed.examples[example], _F(0), own
             for at in range(np.uint64(offsets[scan]), np.uint64(offsets[scan + 1])):
                 transmitter, power = np.uint32(entries[at]["transmitter"]), _power(entries[at]["rssi_dbm"], silence_dbm)
                 # What the monitor has taken off the map is no longer part of the survey's scans.
-                if postings[transmitter] < postings[transmitter + np.uint32(1)]:
+                if postings[transmitter] < postings[transmitter + np.uint32(1)] and powers[transmitter] >= 0:
                     common, total = common + min(power, powers[transmitter]), total + power
             if common > 0:
                 _insert(distances, nearest, 1 - 2 * common / total, scan)

@@ -1,13 +1,12 @@
-"""From held-out survey scans to what a fix says of itself: its radius, and whether to give it at all.
+"""From held-out survey scans to what a fix of n readings says of itself: its radius, and whether to give it at all.
 
-    size    = (spread + 2 × median held-out error) × exp(2.5 × (misfit − usual misfit))
-    radius  = √((scale × size)² + (2.5 m)²)
-    novelty = exp((novelty − usual novelty) / (0.24 + 1 / √n) − 1), for n readings; above 1, the scan is refused
-
-A site of room names alone also refuses a misfit above twice the usual plus 0.15.
+    size    = (spread + 2 × median held-out error) × exp(3 × (misfit − usual misfit)) × max(usual n / n, 1)^¼
+    radius  = √((scale × size)² + (3 m)²)
+    refused if novelty − usual novelty > 0.15 + 1 / √n
 
 The scale is the 90th percentile of the held-out errors over their sizes, times a margin: a survey agrees with itself
 better than with another day or phone. Real scans take over from these defaults once a site has a test walk.
+A site of room names alone also refuses a misfit above twice the usual plus 0.15.
 """
 
 import math
@@ -23,13 +22,14 @@ from radiofix.util.arrays import Array
 from radiofix.util.jit import kernel
 
 _MEDIAN_ERRORS = 2.0
-_PER_MISFIT = 2.5
+_PER_MISFIT = 3.0
 _QUANTILE = 0.9
-_MARGIN = 1.25
-_FEW_GROUPS = 4.0  # so few held-out walks or positions would double the margin
-_DRIFT_M = 2.5  # people, doors and furniture move any fix by this much, however fine the survey
+_MARGIN = 1.35
+_FEW_GROUPS = 8.0  # so few walks or positions double the margin
+_PER_HOLES = 0.25  # and it shrinks by this where the holes that holding out leaves are as large as the error
+_DRIFT_M = 3.0  # people, doors and furniture move any fix by this much, however fine the survey
 
-_TOLERANCE = 0.24  # of novelty, for another day or phone
+_TOLERANCE = 0.15  # of novelty, for another day or phone
 _CHANCE = 1.0  # of novelty, for the luck of a single reading
 _ROOMS_TOLERANCE = 0.15  # of misfit
 _SURE = 0.99
@@ -57,6 +57,7 @@ def calibrate(survey: Survey, folds: Sequence[Fold], estimates: Array) -> Calibr
     usual = usual._replace(median_error_m=max(float(np.median(misses_m)), 0.05), mean_error_m=float(misses_m.mean()))
     scale = np.quantile(misses_m / _sizes_m(estimates, usual), _QUANTILE)
     margin = _MARGIN * (1 + _FEW_GROUPS / len(np.unique(survey.groups[survey.mapped])))
+    margin *= 1 - _PER_HOLES * min(spacing_m(survey) / max(float(misses_m.mean()), 0.05), 1)
     return usual._replace(radius_scale=float(scale * margin))
 
 
@@ -68,9 +69,11 @@ def uncalibrated(survey: Survey, own_estimates: Array) -> Calibration:
 def _usual(survey: Survey, estimates: Array, flattery: float) -> Calibration:
     """A fix is trusted no further than the gaps between survey positions."""
     answered = estimates[estimates["transmitters"] > 0]
-    misfit, novelty, count = (
-        float(np.median(answered[name])) if len(answered) else 1.0 for name in ("misfit", "novelty", "transmitters")
-    )
+    misfit, novelty, count = 1.0, 1.0, 1.0
+    if len(answered):
+        misfit, count = float(np.median(answered["misfit"])), float(np.median(answered["transmitters"]))
+        # A survey with gaps has many held-out scans that are rather novel, and so will its users.
+        novelty = float(np.quantile(answered["novelty"], [0.5, 0.9]).mean())
     rooms_only = not survey.mapped.any()
     return Calibration(_MARGIN, spacing_m(survey), misfit, novelty + flattery, count, rooms_only, _lapse(survey, 0, 0))
 
@@ -114,6 +117,8 @@ def _sizes_m(estimates: Array, calibration: Calibration) -> Array:
         sizes_m[at] = (estimate["spread_m"] + _MEDIAN_ERRORS * calibration.median_error_m) * math.exp(
             _PER_MISFIT * excess
         )
+        # Few readings fit almost anywhere, so their good fit is no comfort.
+        sizes_m[at] *= max(calibration.usual_count / max(estimate["transmitters"], 1), 1.0) ** 0.25
     return sizes_m
 
 

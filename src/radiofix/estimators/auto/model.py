@@ -12,6 +12,9 @@ from radiofix.util.arrays import Array
 
 OFFSETS_DB = LIMIT_STEP_DB * np.arange(-4, 5)
 LOUDNESS_DB = (-20.0, 40.0)  # a reading's level against the mean of its scan is kept within these
+# Tempering must not make a wrong reading rarer than about one in twenty (3 nats), so in a scan of few readings the
+# surprise is cut to this many temperatures. It stays high enough for a lone reading to mean something.
+WRONG_NATS, LEAST_SURPRISE = 3.0, 5.0
 DEAFNESS = 4.0  # in readings: how firmly we believe that a device misses no more than the survey's did
 SOFTNESS = 5.0  # in kernel widths: nearer than this, the median of the nodes acts as their mean
 
@@ -33,7 +36,8 @@ def log_likelihood(levels_dbm: Array, limit_dbm: float, rate: Array, mean_dbm: A
     loss = np.where(z < noise.knee, z**2 / 2, noise.knee * (z - noise.knee / 2))
     # Or else it is wrong, which is as likely anywhere. The likelier of the two counts:  g = max(S + ln p − H, 0).
     loudness_db = np.clip(level_dbm - level_dbm.mean(), *LOUDNESS_DB)
-    surprise = noise.surprise + noise.surprise_per_db * loudness_db
+    highest = max(WRONG_NATS * noise.temperature * np.sqrt(count), LEAST_SURPRISE)
+    surprise = np.minimum(noise.surprise + noise.surprise_per_db * loudness_db, highest)
     gain = np.maximum(surprise + np.log(np.maximum(rate[heard], 1e-30)) - loss, 0)
     gains = ((1 + noise.weight_per_db * loudness_db) * gain).sum(axis=1)
 

@@ -21,7 +21,7 @@ _UNVALIDATED_WIDTH = 0.25  # in gaps
 _TEMPERATURES = (1.0, 0.8, 1.25, 0.6, 1.6)
 _SHARES = (0.0, 0.25, 0.5, 0.75, 1.0)
 # Holding out leaves holes that real scans do not meet. They favour a wide kernel, and the transmitters' positions.
-_NARROWER = 0.75
+_NARROWER = 2 / 3
 _TRANSMITTERS_MARGIN = 0.03
 
 
@@ -49,7 +49,7 @@ def tune(survey: Survey, noise: NoiseModel) -> Tuning:
     if on_map(survey, folds):
         # The more of the error the holes explain, the less the folds say about the temperature.
         temperature **= 1 - gap_m / max(trials[temperature], gap_m)
-    blends = _blends(folds, maps, Settings(float(temperature)), _SHARES if on_map(survey, folds) else _SHARES[:1])
+    blends = _blends(folds, maps, float(temperature), _SHARES if on_map(survey, folds) else _SHARES[:1])
     settings = min(blends, key=lambda each: loss(blends[each]) * (1 + _TRANSMITTERS_MARGIN * each.transmitters))
     calibration = calibrate(survey, folds, blends[settings])
     return Tuning(float(width_m), settings.temperature, calibration, settings.neighbours, settings.transmitters)
@@ -63,14 +63,14 @@ def held_out(folds: Sequence[Fold], maps: Sequence[SmoothedMap], settings: Setti
 
 
 def _blends(
-    folds: Sequence[Fold], maps: Sequence[SmoothedMap], settings: Settings, shares: Sequence[float]
+    folds: Sequence[Fold], maps: Sequence[SmoothedMap], temperature: float, shares: Sequence[float]
 ) -> dict[Settings, Array]:
     """The held-out estimates with each share of each blend."""
-    blends, plain = {}, held_out(folds, maps, settings)
-    for name in ("neighbours", "transmitters"):
-        whole = held_out(folds, maps, settings._replace(**{name: 1.0}))
+    blends, plain = {}, held_out(folds, maps, Settings(temperature))
+    for neighbours, transmitters in ((1.0, 0.0), (0.0, 1.0)):
+        whole = held_out(folds, maps, Settings(temperature, neighbours, transmitters))
         for share in shares:
-            blended = blends[settings._replace(**{name: share})] = plain.copy()
+            blended = blends[Settings(temperature, share * neighbours, share * transmitters)] = plain.copy()
             for axis in ("x_m", "y_m"):
                 blended[axis] += share * (whole[axis] - plain[axis])
     return blends

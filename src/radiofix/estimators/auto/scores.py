@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from radiofix.estimators.auto.model import DEAFNESS, LOUDNESS_DB, OFFSETS_DB
+from radiofix.estimators.auto.model import DEAFNESS, LEAST_SURPRISE, LOUDNESS_DB, OFFSETS_DB, WRONG_NATS
 from radiofix.radiomap.smoothed_map import (
     ABSENT,
     BOUND_BYTES,
@@ -42,14 +42,15 @@ _STEEP = _F(1e15)
 _ROUNDING = _F(0.01)  # keeps a ceiling above what it bounds
 
 # What is the same at every node, for one reading. `accounted` is how much of its transmitter's silence it cancels.
-TERM = np.dtype([(name, "f4") for name in ("level", "surprise", "weight", "accounted")])
+TERM = np.dtype([(name, "f4") for name in ("level", "surprise", "weight", "accounted", "uncut")])
 _ROW = np.dtype([("reading", "i8"), ("start", "i8")])
 
 
 class Scan(NamedTuple):
     """What is the same at every node, for one scan."""
 
-    count: float  # of its readings, by their shares
+    readings: float  # counted by their shares
+    temperature: float
     limit: int  # of the map's LIMITS, for a device with no offset
     miss_step: float  # nats for each unit of `miss_cost`
     curvature: float  # 1 / σ²
@@ -79,24 +80,26 @@ def work_for(smoothed: SmoothedMap, readings: int) -> Work:
 
 
 @inner_kernel
-def prepare(smoothed: SmoothedMap, heard: Array, partial: bool, terms: Array) -> Scan:
+def prepare(smoothed: SmoothedMap, heard: Array, partial: bool, site_temperature: float, terms: Array) -> Scan:
     noise, count, total_dbm, weakest_dbm = smoothed.noise, 0.0, 0.0, 1e9
     for entry in heard:
         count, total_dbm = count + entry["share"], total_dbm + entry["share"] * entry["rssi_dbm"]
         weakest_dbm = min(weakest_dbm, entry["rssi_dbm"])
+    temperature = site_temperature * noise.temperature * math.sqrt(max(count, 1.0))
     zero_dbm = smoothed.quiet_dbm - MEAN_FLOOR_DB
     for at, entry in enumerate(heard):
         loudness_db = min(max(entry["rssi_dbm"] - total_dbm / max(count, 1e-9), _LEAST_LOUDNESS_DB), _MOST_LOUDNESS_DB)
         term = terms[at]
         term["level"] = (entry["rssi_dbm"] - zero_dbm) / MEAN_STEP_DB
-        term["surprise"] = min(noise.surprise + noise.surprise_per_db * loudness_db, ABSENT * RARITY_STEP)
+        term["uncut"] = min(noise.surprise + noise.surprise_per_db * loudness_db, ABSENT * RARITY_STEP)
+        term["surprise"] = min(term["uncut"], max(WRONG_NATS * temperature, LEAST_SURPRISE))
         term["weight"] = entry["share"] * (1 + noise.weight_per_db * loudness_db)
         term["accounted"] = entry["share"] if entry["share"] > 0 else 1
     # A list that was cut short may lack anything that is no stronger than its weakest.
     limit_dbm = weakest_dbm - (0.0 if partial else noise.margin_db)
     miss_step = MISS_STEP * MEAN_STEP_DB / noise.fade_db * (PARTIAL_SILENCE if partial else 1.0)
     limit, sigma = math.floor((limit_dbm - zero_dbm) / LIMIT_STEP_DB + 0.5), noise.sigma_db / MEAN_STEP_DB
-    return Scan(_F(count), limit, _F(miss_step), _F(1 / sigma**2), _F(noise.knee * sigma))
+    return Scan(_F(count), _F(temperature), limit, _F(miss_step), _F(1 / sigma**2), _F(noise.knee * sigma))
 
 
 @inner_kernel
@@ -110,7 +113,7 @@ def gain_of(scan: Scan, surprise: float, rarity: Lanes, residual: Lanes) -> Lane
 @inner_kernel
 def _less_silence(scan: Scan, gains: Lanes, misses: Lanes) -> Lanes:
     """L = Σ g − N ln(1 + u / N). It is NOWHERE where none of the scan's transmitters is ever heard."""
-    shape = scan.count + _F(DEAFNESS)
+    shape = scan.readings + _F(DEAFNESS)
     score = gains - shape * log(1 + max(misses, 0) * (scan.miss_step / shape))
     return min(score, NOWHERE + gains * _STEEP)
 

@@ -83,10 +83,10 @@ def _search(
     for query in range(len(queries.partial)):
         heard, out = queries.entries[offsets[query] : offsets[query + 1]], answers.estimates[query : query + 1]
         wrong = answers.wrong[offsets[query] : offsets[query + 1]]
-        scan = prepare(smoothed, heard, queries.partial[query], work.terms)
-        if not scan.count:
+        scan = prepare(smoothed, heard, queries.partial[query], settings.temperature, work.terms)
+        if not scan.readings:
             continue
-        temperature = _F(settings.temperature * smoothed.noise.temperature * math.sqrt(max(scan.count, 1.0)))
+        temperature = scan.temperature
         bound_blocks(smoothed, heard, scan, work)
         found = _likely(smoothed, heard, scan, work, log_prior, temperature, settings.reduction, candidates)
         if not found:
@@ -110,10 +110,11 @@ def _search(
         summarise(smoothed.spots, surveyed.floors, likely, shares, SOFTNESS * smoothed.width_m, tally, scratch, out)
         out[0]["node"], out[0]["evidence"] = likeliest["node"], likeliest["score"]
         out[0]["offset_db"] = offset_db / total
-        examine(smoothed, heard, scan, work.terms, OFFSETS_DB[likeliest["offset"]], out, wrong)
+        best_db = OFFSETS_DB[likeliest["offset"]]
+        examine(smoothed, heard, scan, work.terms, best_db, out, wrong)
         if settings.neighbours:
             toward_neighbours(
-                smoothed, surveyed.scans, surveyed.spots, heard, wrong, likely, settings.neighbours, room, out
+                smoothed, surveyed.scans, surveyed.spots, heard, wrong, best_db, likely, settings.neighbours, room, out
             )
         if settings.transmitters:
             toward_transmitters(smoothed.whereabouts, heard, settings.transmitters, out)
