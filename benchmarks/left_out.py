@@ -1,7 +1,7 @@
 """The accuracy of `auto` on each set, with the constants of its noise model chosen without that set.
 
 Settings are drawn at random from wide ranges and scored on every set. A quadratic through the scores of the other sets
-gives the constants for one, whose map is then built and tuned anew. The constants that ship are the choice of all sets,
+gives the constants for one, whose map is then built and tuned anew. Those that ship are an earlier choice of all sets,
 rounded. The form of the model, and these ranges, were settled with all sets in view.
 """
 
