@@ -33,9 +33,9 @@ class Calibration(NamedTuple):
 
     radius_scale: float
     median_error_m: float
-    usual_misfit: float  # this and the next two are medians
-    usual_novelty: float
-    usual_count: float
+    usual_misfit: float  # the median
+    usual_novelty: float  # midway between the median and the 90th percentile
+    usual_count: float  # the median
     rooms_only: bool
     lapse: float  # how often a floor or room that seems certain is wrong
     held_out: int = 0  # 0 where the survey was too small, and defaults apply
