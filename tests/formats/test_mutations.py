@@ -102,7 +102,7 @@ def test_a_mutated_file_is_read_or_refused(name, capfd):
     ("read", "text"),
     [
         (read_assets, 'name,label,tag,readers\ncart-7,"a, b",tag-1,uma ulf#3\nbed,,,\n'),
-        (read_inventory, "id,name,x,y,floor,group\na,Dock,1.5,2,1,r\nb,Hall,3,4,-1,r\n"),
+        (lambda data: read_inventory(data).items, "id,name,x,y,floor,group\na,Dock,1.5,2,1,r\nb,Hall,3,4,-1,r\n"),
     ],
 )
 def test_a_mutated_list_is_read_or_refused(read, text):

@@ -110,7 +110,7 @@ def test_an_unsurveyed_zone_is_named_and_no_position_contradicts_its_place(optio
     assert text_key("zone") not in outlined(survey, rooms).rows["place"]
     site = replace(fit_site(survey), places=PlaceMap.of_survey(survey, rooms))
     radio_map = RadioMap(site).georeferenced([(0, 0, 49.2, 18.75), (0, 111, 49.201, 18.75)])
-    stands = [simulator.standing(point, 40) for point in ((12, 12), (20, 12), (20.4, 6))]
+    stands = [simulator.standing(point, 40) for point in ((12, 12), (12, 16), (20, 12), (20.4, 6))]
     fixes = [fix for path in stands for fix in radio_map.locate(simulator.listen(world, path, seed=3), **options)]
     positions = [fix.position for fix in fixes if fix.status == "ok"]
     bare = scans_of({"position": {"x_m": each.x_m, "y_m": each.y_m, "floor": each.floor}} for each in positions)

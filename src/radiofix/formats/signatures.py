@@ -26,7 +26,7 @@ _KINDS = {
     rb"\xfd7zXZ": f"compressed with xz; {_UNPACK}",
     rb"BZh\d1AY": f"compressed with bzip2; {_UNPACK}",
     rb"\x28\xb5\x2f\xfd": f"compressed with Zstandard; {_UNPACK}",
-    rb"\0{4}": "a binary file",
+    rb"\0{4,}[^\0]": "a binary file",  # zeros alone are a log that was never written
     rb".{257}ustar[\0 ]": f"a tar archive; {_UNPACK}",
 }
 _HEAD_BYTES = 4096

@@ -38,6 +38,8 @@ class Proposals:
         clear = (loudest_db > FRINGE_DB) @ posterior.weights > 0
         self.routers = len(set(posterior.traffic.routers[:surveyed][clear[:surveyed]].tolist()))
         self.few = self.routers <= _FEW_ROUTERS
+        # A quiet corner of a large site hears few too, but among its many corners some look changed by chance.
+        self.small_site = len(np.unique(posterior.traffic.routers[:surveyed])) <= _FEW_ROUTERS
         # A surveyed one that is faint throughout is too erratic to judge, and among many it matters little.
         as_surveyed = (before.patterns == self._own) & (self._own != FREE)
         faint = as_surveyed & ((loudest_db > (1.5 * FRINGE_DB if self.few else LOUD_DB)) @ posterior.weights == 0)

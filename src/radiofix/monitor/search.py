@@ -168,14 +168,13 @@ class _Pass:
         """[hypothesis, scan] log-likelihoods, less the margin."""
         values = self.posterior.log_likelihoods(hypotheses)
         (transmitters, patterns, shifts_db), paired = hypotheses, np.not_equal(*hypotheses.transmitters.T)
+        margin = np.float32(MARGIN / 2 if self._proposals.small_site else MARGIN)
         for side, counts in enumerate((True, paired)):
             free = counts & (patterns[:, side] == FREE)
             values[free] += self._free[transmitters[free, side]]
             fitted = counts & ((patterns[:, side] < 0) | (shifts_db[:, side] != 0))
             fitted &= transmitters[:, side] < self._surveyed
-            values[fitted] -= (
-                np.float32(MARGIN / 2 if self._few else MARGIN) * self._concerned[transmitters[fitted, side]]
-            )
+            values[fitted] -= margin * self._concerned[transmitters[fitted, side]]
         return values
 
     def _change_cost(self, evidence: Array) -> float:

@@ -59,7 +59,9 @@ def source_of(squares: Array, geographic: bool, error_m: float) -> tuple[Array, 
     spots["x_m"] = ((eastward + 180) % 360 - 180 if east_m != 1 else eastward) * east_m
     spots["y_m"] = (heard["north"] - heard["north"][0]) * north_m
     spots["floor"] = np.unique(heard["building"] ^ heard["floor"] ^ heard["room"], return_inverse=True)[1]
-    found = sources_of(np.zeros(len(heard), int), 1, spots, heard["rssi_dbm"].astype(float), error_m)
+    # The loudest square may rest on one misplaced scan, so it counts no more than the next.
+    levels_dbm = np.minimum(heard["rssi_dbm"], np.sort(heard["rssi_dbm"])[-2:][0], dtype=float)
+    found = sources_of(np.zeros(len(heard), int), 1, spots, levels_dbm, error_m)
     source, peak = heard[found.loudest], spots[found.loudest]
     source["east"] += (found.spots["x_m"] - peak["x_m"]) / east_m
     source["north"] += (found.spots["y_m"] - peak["y_m"]) / north_m
