@@ -15,8 +15,12 @@ def test_swaps_are_undone_and_unchanged_traffic_changes_nothing(measurements, na
     survey, test, surveyed = loaded(measurements, name)
     pairs = swap_pairs(survey, 0)
     changed = swapped(test, pairs, survey.texts)
-    repaired = surveyed.observed(changed[::2])
-    assert set() < {each.id for each in repaired.changes} <= {survey.texts[key] for key in pairs.flat}
+    repaired, blamed = surveyed, set()
+    for traffic in np.array_split(np.arange(0, len(test), 2), 4):  # in rounds, as a server takes it
+        repaired = repaired.observed(changed[traffic])
+        blamed |= {each.id for each in repaired.changes}
+    at_once = {each.id for each in surveyed.observed(changed[::2]).changes}
+    assert all(set() < each <= {survey.texts[key] for key in pairs.flat} for each in (blamed, at_once))
     assert (
         repaired.evaluate(changed[1::2], always=True).mean_m < 1.03 * surveyed.evaluate(test[1::2], always=True).mean_m
     )
