@@ -67,7 +67,7 @@ def test_correcting_gives_the_moments_of_one_kalman_update_for_each_node():
     bank, nodes, shares = only(kernels.ALIGNED, 3), np.array([1 + 1j, -1 + 0.5j, 0.5 - 1j]), np.array([0.5, 0.3, 0.2])
     _, mean, covariance = bank[kernels.ALIGNED].copy()
     h = np.hstack([EYE, -times(0.5 * (1 + 1j)), 8 * kernels._SLOW_CARRIED * EYE])
-    spread = h @ covariance @ h.T + kernels._LEAST_NOISE * 8**2 * EYE
+    spread = h @ covariance @ h.T + kernels._LEAST_NOISE_CARRIED * 8**2 * EYE
     gain, residuals = covariance @ h.T @ np.linalg.inv(spread), np.column_stack([nodes.real, nodes.imag]) - h @ mean
     surprises = (residuals @ np.linalg.inv(spread) * residuals).sum(axis=1)
     assert surprises.max() < 2  # beyond which Student's tails lessen the gain

@@ -59,6 +59,18 @@ def test_people_and_vehicles_need_no_settings(speed_m_s, timed):
     assert all((error_m <= each.radius_m).mean() > 0.93 for error_m, each in zip(errors_m, answers, strict=True))
 
 
+@pytest.mark.parametrize(("speed_m_s", "radius_m", "interval_s"), [(1.2, 15, 2), (3, 300, 3), (8, 400, 15)])
+def test_fixes_that_repeat_their_errors_are_not_made_worse(speed_m_s, radius_m, interval_s):
+    times_s, errors_m = interval_s * np.arange(30), []
+    for seed in range(40):
+        truth = speed_m_s * times_s * np.exp(1j * seed)
+        drift = noisy(np.zeros(30), radius_m / 100, seed).cumsum()
+        single = fixes_at(truth + drift + noisy(np.zeros(1), radius_m / 4, seed + 40), radius_m, times_s)
+        errors_m.append([abs(points_of(each) - truth).mean() for each in (single, follow(single, {}))])
+    single_m, tracked_m = np.mean(errors_m, axis=0)
+    assert tracked_m < 1.02 * single_m
+
+
 @BOTH_WAYS
 def test_an_error_that_never_changes_does_not_shrink_the_radius(smooth):
     assert follow(fixes_at(np.zeros(500)), {}, smooth=smooth).radius_m[-1] > 0.98 * 6

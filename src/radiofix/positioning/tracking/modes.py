@@ -29,7 +29,7 @@ _TAILS = 30.0  # degrees of freedom of a fix's error
 # The rest were chosen on survey walks, and are in a fix's standard deviations or variances.
 _REPEAT = 2.0  # how far its error carries
 _SLOW, _SLOW_CARRIED = 0.15, 0.7  # that error's size. Without the device's motion it is hard to tell from a move
-_LEAST_NOISE, _JITTER_NOISE = 0.15, 0.6
+_LEAST_NOISE, _LEAST_NOISE_CARRIED, _JITTER_NOISE = 0.05, 0.15, 0.6
 TEMPER, _TEMPER_CARRIED = 0.25, 0.5  # the power of a likelihood that weighs the modes
 _MEDIAN_STEPS, _SOFTNESS = 5, 0.3
 SIGMAS_95 = 2.448  # the radius that holds 95% of a circular Gaussian
@@ -68,7 +68,7 @@ def start(modes: Array, sigma_m: float, jitter: float, leg: Any) -> None:
         if modes[number]["chance"] == 0:
             continue
         for axis in range(2):
-            covariance[axis, axis] = slow_m**2 + _noise_m2(sigma_m, jitter)
+            covariance[axis, axis] = slow_m**2 + _noise_m2(sigma_m, jitter, leg["measured"])
             covariance[axis, 4 + axis] = covariance[4 + axis, axis] = -slow_m
             covariance[4 + axis, 4 + axis] = 1
         _renew(number, mean, covariance)
@@ -105,9 +105,10 @@ def correct(
     It was heard `age_s` ago, at the device's own `pace`. The noise has Student's tails, and `brought_m` adds to it.
     Successive scans share more than the model says, so the likelihood that weighs the modes is tempered.
     """
-    slow_m = sigma_m * _slow(modes[ALIGNED]["chance"] > 0) * math.sqrt(1 - jitter / 2)
-    temper = _TEMPER_CARRIED if modes[ALIGNED]["chance"] > 0 else TEMPER
-    noise_m2, total = _noise_m2(sigma_m, jitter) + brought_m**2, 0.0
+    carried = modes[ALIGNED]["chance"] > 0
+    slow_m = sigma_m * _slow(carried) * math.sqrt(1 - jitter / 2)
+    temper = _TEMPER_CARRIED if carried else TEMPER
+    noise_m2, total = _noise_m2(sigma_m, jitter, carried) + brought_m**2, 0.0
     gains, points, weights = np.empty(SIZE, np.complex128), np.empty(len(nodes), np.complex128), np.empty(len(nodes))
     for number in range(len(modes)):
         mode, lag = modes[number], complex(age_s) if number < GAITS else age_s * pace
@@ -211,8 +212,9 @@ def _slow(carried: bool) -> float:
 
 
 @finite_kernel
-def _noise_m2(sigma_m: float, jitter: float) -> float:
-    return float((_LEAST_NOISE + _JITTER_NOISE * jitter) * sigma_m**2)
+def _noise_m2(sigma_m: float, jitter: float, carried: bool) -> float:
+    least = _LEAST_NOISE_CARRIED if carried else _LEAST_NOISE
+    return float((least + _JITTER_NOISE * jitter) * sigma_m**2)
 
 
 @finite_kernel

@@ -12,6 +12,7 @@ from radiofix.model.motion import LEGS, STEPS, UNMEASURED
 from radiofix.model.scans import NO_TIME
 from radiofix.positioning.tracking.ground import View, keep_to_ground, on_ground
 from radiofix.positioning.tracking.modes import (
+    ALIGNED,
     BELIEF,
     GAITS,
     LEG,
@@ -202,7 +203,7 @@ def _locate(
         for number in range(MODES if len(beliefs) else 0):
             beliefs[part, number] = modes[number]
     if not begins:
-        _answer(modes, fix, view, scratch, answer)
+        _answer(modes, fix, view, scratch, _repeated(course, modes), answer)
         if course["wild"]:  # until the next fixes tell, it may be right
             answer["radius_m"] = max(answer["radius_m"], abs(_stride(fix, answer)) + radius_m)
         step["moving"] = not course["wild"] and _standing(modes, trail[parts - 1]["leg"]) < _SURELY_NOT
@@ -357,10 +358,20 @@ def _view(inputs: Inputs, fix: Any, answer: Any) -> View:
 
 
 @kernel
-def _answer(modes: Array, fix: Any, view: View, merged: Any, answer: Array) -> None:
+def _repeated(course: Any, modes: Array) -> float:
+    """How far a fix only repeats the error of the last, so that a track with nothing else to go by can but lag it."""
+    if course["wild"] or modes[ALIGNED]["chance"] > 0:
+        return 0.0
+    return math.exp(-course["jitter"] / _SPREAD_JITTER)
+
+
+@kernel
+def _answer(modes: Array, fix: Any, view: View, merged: Any, lean: float, answer: Array) -> None:
+    """The answer goes the share `lean` of the way back to the fix, unless that is of a coarser source."""
     merge(modes, merged)
     mean, radius_m = complex(merged["mean"][0], merged["mean"][1]), max(radius_of(modes, merged), _FINEST_M)
-    point = on_ground(view, median_of(modes, mean), radius_m)
+    lean = lean if fix["radius_m"] <= _HANDOVER * radius_m else 0.0
+    point = on_ground(view, (1 - lean) * median_of(modes, mean), radius_m)
     _move(fix, point, math.hypot(radius_m, abs(point - mean)), answer)
 
 
@@ -418,7 +429,7 @@ def _smooth_points(trail: Array, beliefs: Array, inputs: Inputs, scratch: Array,
         if jumped and fix["source"] != _MOTION_KEY:
             _move(fix, 0j, fix["radius_m"], answer)
         elif continued and not jumped:
-            _answer(beliefs[at], fix, _view(inputs, fix, answer), scratch[0], answer)
+            _answer(beliefs[at], fix, _view(inputs, fix, answer), scratch[0], 0.0, answer)
 
 
 @kernel
