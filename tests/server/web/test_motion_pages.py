@@ -6,6 +6,10 @@ from scipy.spatial.transform import Rotation
 from support.floor_plans import NEW, WALLS, Site, picture
 from support.servers import PASSWORD, eventually
 
+ROTATION = """async (angles) => {
+  const script = performance.getEntriesByType("resource").find((each) => each.name.endsWith("/motion.js"));
+  return (await import(script.name)).rotationOf(angles);
+}"""
 # A phone that is carried toward the west.
 WALKING = """() => setInterval(() => {
   const z = 9.81 + 3 * Math.sin(2 * Math.PI * 1.8 * performance.now() / 1000);
@@ -38,10 +42,9 @@ def test_walls_are_drawn_and_erased(visitor, site):
 def test_a_tap_gets_the_path_that_the_browser_felt(visitor, site):
     visitor.open("/sites/new/survey")
     angles = {"alpha": 200, "beta": 50, "gamma": -30}
-    found = visitor.page.evaluate("async (angles) => (await import('/static/motion.js')).rotationOf(angles)", angles)
-    assert abs(np.dot(found, Rotation.from_euler("ZXY", [*angles.values()], degrees=True).as_quat())) == pytest.approx(
-        1
-    )
+    found = visitor.page.evaluate(ROTATION, angles)
+    expected = Rotation.from_euler("ZXY", [*angles.values()], degrees=True).as_quat()
+    assert abs(np.dot(found, expected)) == pytest.approx(1)
     visitor.page.evaluate(WALKING)
     visitor.press("Walk on", "radio")
     visitor.tap(0.9, 0.5, "start walking")
