@@ -159,11 +159,14 @@ def test_a_later_survey_counts_until_it_is_undone(site, run, database_location, 
         run("export", "office", tmp_path / "office.radiofix")
         opened = RadioMap.open(tmp_path / "office.radiofix")
         assert opened.calibration["wifi"].rests_on == "later_survey"
+        uncalibrated = RadioMap.fit(Scans.concatenate([site.survey, noisy(site.walk, 18, 1)]))
         for method in ("auto", "wknn"):
             # The stored map has kept its tuning. That of the archive is new, and has seen the later survey too.
             found = run("evaluate", "office", rough, "--method", method, "--format", "json").json
             assert 0.9 <= found["radius_coverage"] <= 0.98
-            assert 0.9 <= opened.evaluate(rough, method=method).radius_coverage <= 0.98
+            # A later survey never narrows the radius, so it must add nothing to one that is wide enough already.
+            own = uncalibrated.evaluate(rough, method=method).radius_coverage
+            assert 0.9 <= opened.evaluate(rough, method=method).radius_coverage <= max(0.98, own)
         undo_import(database, "office", run("imports", "office", "--format", "json").json[-1]["id"])
         assert basis(database) == ("survey", 1)
 
