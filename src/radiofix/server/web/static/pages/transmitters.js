@@ -82,7 +82,7 @@ function showChosen() {
         Strongest: chosen.strongest_dbm && `${number(chosen.strongest_dbm)} dBm`,
         "Last heard": chosen.last_seen && hour(chosen.last_seen),
       }),
-      h("small", "Evidence above 3 makes it suspect, and above 5 changed. The monitor keeps times to the hour."),
+      h("small", "Evidence above 3 makes it suspect, and above about 4 changed. The monitor keeps times to the hour."),
       changes.map(({ time, summary }) => h("p.note", summary, " ", h("small", hour(time)))),
       h("div.row", Object.keys(ACTIONS).map((name) => button(sentence(name), () => act(chosen, name), "small")), chosen.scans > 0 && link("Signal map", `${SITE}/quality${query({ kind: "signal", transmitter: chosen.id })}`, "small")),
     ];
