@@ -63,7 +63,7 @@ def test_a_stream_with_an_unknown_parameter_is_closed_and_told_why(shared_server
         ("GET", "/activity?minutes=0", None, "`minutes` must be at least 1"),
         ("GET", "/audit?limit=all", None, "`limit` must be a whole number"),
         ("GET", "/me/devices/phone/export?format=kml", None,
-         "`format` may not be 'kml'; choose from geojson, gpx, csv"),
+         "`format` may not be 'kml'; choose from csv, geojson, gpx"),
         ("POST", "/locate?k=0", "{}", "`k` must be at least 1"),
         ("POST", "/locate/batch", '{"scans": [{}, {"gnss": {"lat": 91, "lon": 0}}]}',
          "`scans[1].gnss.lat` must be at most 90"),
