@@ -108,7 +108,7 @@ def test_an_esp_keeps_its_old_family_name(sqlite_server, scans):
     )
     assert reply.startswith(b"HTTP/1.1 200 OK\r\n")
     own = sqlite_server.client("ursula")
-    latest = eventually(lambda: own.get("/api/v1/me/devices").json()["items"][0]["latest"])
+    latest = eventually(lambda: own.get("/api/v1/me/devices").json()["items"])[0]["latest"]
     assert latest["fix"]["position"]["place"] == "lab"
     assert latest["time"] > time.strftime("%Y-%m-%dT%H:%M", time.gmtime(time.time() - 3600))
     assert sqlite_server.client("umar").post(FAMILIES, json={"site": SITE, "name": "maple "}).status_code == 409

@@ -2,6 +2,7 @@
 
 import json
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 import pytest
 from support import run_in_process, write_lines
@@ -72,7 +73,8 @@ def test_the_server_and_the_command_find_the_same_nested_visits(server, scans, t
     ursula = server.client("ursula")
     for scan in walk:
         ursula.post("/api/v1/locate?track=true&device=phone", json=scan).raise_for_status()
-    eventually(lambda: ursula.get("/api/v1/me/devices").json()["items"][0]["latest"]["time"][:19] == scan["time"][:19])
+    devices = partial(ursula.get, "/api/v1/me/devices")
+    eventually(lambda: [each["latest"]["time"][:19] for each in devices().json()["items"]] == [scan["time"][:19]])
     with Database(server.location) as database:
         end_silent_visits(database, clock.now_us() + (SILENCE_S - 60) * 10**6)  # the device's clock does not count
         ursula.post("/api/v1/locate?follow=true&device=marker", json=scans[0]).raise_for_status()
