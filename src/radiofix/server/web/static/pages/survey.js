@@ -168,11 +168,12 @@ async function standWithApp(position) {
   const start = new Date();
   let end = later(start, STAND_S);
   const own = openAppLog();
-  own.taps.traces.push(standAt(position, start, end));
+  const trace = standAt(position, start, end);
+  own.taps.traces.push(trace);
   undone = [];
   tapsChanged();
   const doneEarly = () => {
-    own.taps.traces.at(-1)[1].time = end = new Date();
+    trace[1].time = end = new Date();
     own.save();
   };
   showStatus(h("h2", "Stand still"), h("progress", { max: STAND_S, value: 0, "aria-label": "Seconds" }), h("div.row", button("Done early", doneEarly)));
@@ -181,7 +182,11 @@ async function standWithApp(position) {
     $("#status progress").value = Math.floor((new Date() - start) / 1000);
     await pause(0.2);
   }
+  // What was undone during the stand can still be put back.
+  const meanwhile = undone;
   rest();
+  undone = meanwhile;
+  drawTapLogs();
 }
 
 async function surveyRoom() {
