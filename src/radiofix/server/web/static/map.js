@@ -106,7 +106,7 @@ export class SiteMap {
 
   /** Whether there is anything to find one's way by. */
   get drawable() {
-    return this.layout.plans.some((plan) => plan.placement) || this.layout.levels.some((level) => level.extent);
+    return Boolean(this.layout?.plans.some((plan) => plan.placement) || this.layout?.levels.some((level) => level.extent));
   }
 
   /** The view stays as it is when the same site is shown again. */
