@@ -1,5 +1,6 @@
 """Erasing takes what was asked for, and nothing is erased in passing."""
 
+import time
 from urllib.parse import quote
 
 import pytest
@@ -8,6 +9,7 @@ from support.servers import PASSWORD, SITE, events, eventually, refusal
 from radiofix.integrations.find3_families import add_family
 from radiofix.model.scans import DAY_US
 from radiofix.model.structs import Fix
+from radiofix.runtime import write_buffer
 from radiofix.runtime.write_buffer import Report, WriteBuffer
 from radiofix.schemas.accounts import NewKey
 from radiofix.schemas.protocols import NewFamily
@@ -35,9 +37,20 @@ def track(client, device="phone"):
 
 
 def store(database, caller, device, age_us=0):
-    write_buffer, time_us = WriteBuffer(database), clock.now_us() - age_us
-    write_buffer.report([Report(caller, device, None, time_us, time_us, None, Fix("ok"), None, None)])
-    write_buffer.write_fixes()
+    buffer, time_us = WriteBuffer(database), clock.now_us() - age_us
+    buffer.report([Report(caller, device, None, time_us, time_us, None, Fix("ok"), None, None)])
+    buffer.write_fixes()
+
+
+def test_a_fix_can_be_read_and_erased_as_soon_as_it_is_answered(server, scans, monkeypatch):
+    user, quick = server.client("ursula"), write_buffer._store
+    monkeypatch.setattr(write_buffer, "_store", lambda *batch: (time.sleep(0.2), quick(*batch)))
+    for device in ("phone", "tablet"):
+        follow(user, scans[0], device).raise_for_status()
+        time.sleep(0.05)  # so that one is being written while the other waits
+    assert [each["name"] for each in user.get(f"{ME}/devices").json()["items"]] == ["phone", "tablet"]
+    follow(user, scans[0], "watch").raise_for_status()
+    assert user.delete(f"{ME}/devices/watch").status_code == 204
 
 
 def test_erasing_a_device_voids_its_fixes_in_flight_and_no_others(server, scans):

@@ -1,9 +1,12 @@
 """What a worker writes in batches, off the request path: followed fixes, counters and its own errors."""
 
+import asyncio
 import threading
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
+from contextlib import suppress
+from time import monotonic
 from typing import NamedTuple
 
 import msgspec
@@ -32,6 +35,8 @@ _OVERTAKEN_US = 2 * 10**6
 _PENDING_FIXES = 100_000
 _PENDING_ERRORS = 100
 _COUNTING_WAIT_S = 1.0
+# Once a fix has waited this long for the database, readers go on without it.
+_READERS_WAIT_S = 10.0
 
 
 class Report(NamedTuple):
@@ -58,6 +63,7 @@ class WriteBuffer:
         self._errors: deque[str] = deque(maxlen=_PENDING_ERRORS)
         self._reports: list[Report] = []
         self._written: Future[None] = Future()
+        self._unstored: dict[Future[None], float] = {}  # the batches being written and gathered, and when each began
         self._handing, self._counting = threading.Lock(), threading.Lock()
 
     def error(self, message: str) -> None:
@@ -71,7 +77,17 @@ class WriteBuffer:
             if len(self._reports) >= _PENDING_FIXES:
                 raise StoreError("the database is not keeping up with followed devices")
             self._reports += reports
+            self._unstored.setdefault(self._written, monotonic())
             return self._written
+
+    async def stored(self) -> None:
+        """Wait for the fixes reported so far, so that whoever was answered can read or erase theirs."""
+        with self._handing:
+            unstored = self._unstored.copy()
+        with suppress(Exception):  # a failure is the writer's to report
+            for written, since_s in unstored.items():
+                async with asyncio.timeout(since_s + _READERS_WAIT_S - monotonic()):
+                    await asyncio.shield(asyncio.wrap_future(written))
 
     def write_fixes(self) -> None:
         with self._handing:
@@ -84,6 +100,9 @@ class WriteBuffer:
         except BaseException as error:
             written.set_exception(error)
             raise
+        finally:
+            with self._handing:
+                del self._unstored[written]
         written.set_result(None)
 
     def write_counts(self) -> None:

@@ -46,6 +46,8 @@ _KEY = re.compile(rb"(?:^|&)key=(?:AIza)?([^&]+)")
 # Each line, object or list takes far more memory than its bytes. 64 MiB of readings are under three million.
 _MAX_INFLATED_ITEMS = 4_000_000
 _GZIP_MAGIC = b"\x1f\x8b"
+# Every route that reads or erases followed devices' fixes has one of these.
+_SCOPES_OF_POSITIONS = frozenset(("track", "assets", "users"))
 
 PathName = Annotated[str, PathParameter(max_length=256, pattern=r"^[^\x00]*$")]
 PathId = Annotated[int, PathParameter(ge=1, le=2**53)]
@@ -177,6 +179,8 @@ async def admit(connection: Connection, handler: BaseRouteHandler) -> None:
         connection.scope["user"] = caller = await identify(connection, rules)
         worker_of(connection).charge(caller)
         caller.require(*rules.scopes)
+        if not _SCOPES_OF_POSITIONS.isdisjoint(rules.scopes):
+            await worker_of(connection).write_buffer.stored()
     if (query := connection.scope["query_string"]) and isinstance(handler, HTTPRouteHandler):
         check_query(handler, query)
 

@@ -96,7 +96,9 @@ async def passive(request: Call) -> Response[Reply]:
 
 
 async def _latest(request: Call, family: str) -> list[Classified]:
-    return await asyncio.to_thread(latest, request.database, await _caller(request, family))
+    caller = await _caller(request, family)
+    await request.worker.write_buffer.stored()
+    return await asyncio.to_thread(latest, request.database, caller)
 
 
 async def _latest_of(request: Call, family: str, device: str) -> Classified:
