@@ -8,11 +8,13 @@ import pytest
 from support.servers import SITE, as_json, eventually, in_thread, populate, refusal
 
 from radiofix import background
+from radiofix.errors import InputError
 from radiofix.model.decoder import Notes, convert_scan
 from radiofix.model.options import Options
 from radiofix.model.records import from_records
-from radiofix.runtime.batcher import Batcher
+from radiofix.runtime import locate_requests
 from radiofix.service import Database
+from radiofix.service.access.users import caller_named
 from radiofix.service.maps.stored_maps import Maps
 from radiofix.service.monitor import sampler
 
@@ -56,24 +58,33 @@ def test_concurrent_answers_equal_serial_ones(server, scans):
         assert list(threads.map(lambda scan: user.post(LOCATE, json=scan).content, asked)) == serial
 
 
-@pytest.mark.parametrize("method", ["auto", "nn"])
-def test_scans_that_arrive_together_are_one_batch_with_the_same_answers(shared_server, scans, method):
-    maps, options, sizes = shared_server.app.worker.maps, Options.of(method=method), []
-    singles = [columns([scan]) for scan in [*scans, {}, {"wifi": [{"id": "other", "rssi_dbm": -50}]}]]
+@pytest.mark.parametrize("options", [{}, {"method": "nn"}, {"track": True}])
+def test_scans_that_arrive_together_are_one_batch_with_the_same_answers(sqlite_server, scans, options, monkeypatch):
+    worker, request, sizes = sqlite_server.app.worker, locate_requests.Request(Options.of(**options)), []
+    with Database(sqlite_server.location) as database:
+        callers = [caller_named(database, name) for name in ("ursula", "umar")]
+    answer = locate_requests._answer
+    monkeypatch.setattr(locate_requests, "_answer", lambda *given: (sizes.append(len(given[-1])), answer(*given))[1])
 
-    class Counting:
-        def locate(self, batch, *rest):
-            sizes.append(len(batch))
-            return maps.locate(batch, *rest)
+    def one(at, scan, devices):
+        timed = columns([scan | {"device": devices[at % len(devices)], "time": f"2026-03-04T09:00:{at:02}Z"}])
+        return locate_requests.locate(worker, callers[at % 2], timed, request)
 
-    async def together(threads, counting):
-        batcher = Batcher(threads)
-        return await asyncio.gather(*(batcher.locate(counting, each, None, options) for each in singles))
+    async def ask(given, together, devices):
+        calls = [one(at, scan, devices) for at, scan in enumerate(given)]
+        return await asyncio.gather(*calls, return_exceptions=True) if together else [await each for each in calls]
 
-    with ThreadPoolExecutor(1) as threads:
-        found = asyncio.run(together(threads, Counting()))
-    assert sizes == [len(singles)]
-    assert [each[0] for each in found] == [maps.locate(each, None, options)[0] for each in singles]
+    def run(*how):
+        return asyncio.run_coroutine_threadsafe(ask(*how), worker._loop).result()
+
+    singles = [*scans, {}, {"wifi": [{"id": "other", "rssi_dbm": -50}]}]
+    alone = run(singles, False, "abc")
+    sizes.clear()
+    assert run(singles, True, "def") == alone
+    assert set(sizes) == {len(singles)}
+    if "track" in options:  # a request that is refused takes no other with it
+        good, bad = run(scans[:2], True, ["g", ".."])
+        assert (good, type(bad)) == (alone[0], InputError)
 
 
 def test_one_transmitter_gives_no_fix_unless_the_site_is_private(server, scans):

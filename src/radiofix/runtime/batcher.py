@@ -1,75 +1,57 @@
-"""Single scans that arrive in one turn of the event loop are located as one batch.
+"""Like requests that arrive in one turn of the event loop are answered as one batch.
 
-Most of the time for one scan goes into calling kernels, not running them. Nothing waits for company, and since no
-query's fix depends on its batch, the answers are those that each would get alone.
+Most of the time for one scan goes into calling kernels, not running them. Nothing waits for company.
 """
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import Executor
 from functools import partial
-from itertools import accumulate
+from typing import Any, TypeVar
 
-import numpy as np
+from radiofix.runtime.event_loop import WouldBlockError, without_blocking
 
-from radiofix.estimators.methods import reads_survey
-from radiofix.model.fixes import Fixes
-from radiofix.model.options import Options
-from radiofix.model.scans import READING, ROW, Scans
-from radiofix.runtime.event_loop import on_loop_or_thread
-from radiofix.service.maps.stored_maps import Maps, Where
-
-_Question = tuple[Maps, Where, Options]
-_Waiting = list[tuple[Scans, asyncio.Future[Fixes]]]
+Item = TypeVar("Item")
+Answer = TypeVar("Answer")
+_Work = Callable[[Sequence[Any]], Sequence[Any]]
+_Waiting = Sequence[tuple[Any, asyncio.Future[Any]]]
 
 
 class Batcher:
     def __init__(self, threads: Executor) -> None:
         self._threads = threads
-        self._waiting: dict[_Question, _Waiting] = {}
+        self._waiting: dict[Hashable, list[tuple[Any, asyncio.Future[Any]]]] = {}
 
-    def locate(self, maps: Maps, scan: Scans, where: Where, options: Options) -> asyncio.Future[Fixes]:
-        loop, question = asyncio.get_running_loop(), (maps, where, options)
-        waiting = self._waiting.setdefault(question, [])
+    def answer(
+        self, kind: Hashable, work: Callable[[Sequence[Item]], Sequence[Answer]], item: Item, *, quick: bool
+    ) -> asyncio.Future[Answer]:
+        """One `work` answers all the items of a kind. If it is `quick`, it is first tried on the event loop."""
+        loop, waiting = asyncio.get_running_loop(), self._waiting.setdefault(kind, [])
         if not waiting:
-            loop.call_soon(self._start, question)
-        waiting.append((scan, answer := loop.create_future()))
+            loop.call_soon(lambda: self._start(work, self._waiting.pop(kind), quick))
+        waiting.append((item, answer := loop.create_future()))
         return answer
 
-    def _start(self, question: _Question) -> None:
-        waiting = self._waiting.pop(question)
-        work, options = partial(_together, question, [scan for scan, _ in waiting]), question[2]
-        # The default method takes less time than handing it to a thread. Others may first have to be fitted.
-        located = on_loop_or_thread(None if reads_survey(options) else work, work, self._threads)
-        if located.done():  # a callback would cost a turn of the loop
-            _settle(waiting, located)
+    def _start(self, work: _Work, waiting: _Waiting, quick: bool) -> None:
+        items = [item for item, _ in waiting]
+        if quick:
+            self._settle(work, waiting, partial(without_blocking, work, items), quick)
         else:
-            located.add_done_callback(partial(_settle, waiting))
+            working = asyncio.wrap_future(self._threads.submit(work, items))
+            working.add_done_callback(lambda _: self._settle(work, waiting, working.result, quick))
 
-
-def _settle(waiting: _Waiting, located: asyncio.Future[list[Fixes]]) -> None:
-    error = located.exception()
-    for at, (_, answer) in enumerate(waiting):
-        if answer.done():  # cancelled
-            continue
-        if error:
-            answer.set_exception(error)
+    def _settle(self, work: _Work, waiting: _Waiting, outcome: Callable[[], Sequence[Any]], quick: bool) -> None:
+        try:
+            results = outcome()
+        except WouldBlockError:
+            self._start(work, waiting, quick=False)
+        except Exception as error:
+            if len(waiting) > 1:  # only the one at fault may fail
+                for each in waiting:
+                    self._start(work, [each], quick)
+            elif not (answer := waiting[0][1]).cancelled():
+                answer.set_exception(error)
         else:
-            answer.set_result(located.result()[at])
-
-
-def _together(question: _Question, scans: Sequence[Scans]) -> list[Fixes]:
-    maps, where, options = question
-    if len(scans) == 1:
-        return [maps.locate(scans[0], where, options)]
-    ends, texts = [0, *accumulate(len(each.readings) for each in scans)], dict[int, str]()
-    for each in scans:
-        texts.update(each.texts)
-    # Joined as bytes: NumPy would compare every array's fields first.
-    rows = np.frombuffer(b"".join([each.rows.tobytes() for each in scans]), ROW)
-    readings = np.frombuffer(b"".join([each.readings.tobytes() for each in scans]), READING)
-    found = maps.locate(Scans(rows, np.array(ends), readings, texts), where, options)
-    return [
-        Fixes(found.rows[at : at + 1], each, found.verdicts[ends[at] : ends[at + 1]], found.texts)
-        for at, each in enumerate(scans)
-    ]
+            for (_, answer), result in zip(waiting, results, strict=True):
+                if not answer.cancelled():
+                    answer.set_result(result)

@@ -1,9 +1,7 @@
 """Quick work is tried on the event loop, and given up where it would have to load a tile or compile a kernel."""
 
-import asyncio
 import threading
 from collections.abc import Callable
-from concurrent.futures import Executor
 from typing import Any, ParamSpec, TypeVar
 
 from numba.core import event
@@ -24,21 +22,6 @@ def without_blocking(work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) ->
         return work(*args, **kwargs)
     finally:
         _thread.impatient = False
-
-
-def on_loop_or_thread(quick: Callable[[], T] | None, slow: Callable[[], T], threads: Executor) -> asyncio.Future[T]:
-    """The outcome of `quick`, at once. If there is none or it would block, that of `slow`, from a thread."""
-    if quick:
-        outcome: asyncio.Future[T] = asyncio.get_running_loop().create_future()
-        try:
-            outcome.set_result(without_blocking(quick))
-        except WouldBlockError:
-            pass
-        except Exception as error:
-            outcome.set_exception(error)
-        if outcome.done():
-            return outcome
-    return asyncio.wrap_future(threads.submit(slow))
 
 
 def about_to_block() -> None:

@@ -1,7 +1,7 @@
 """Followed devices: whose they are, and each one's track from one request to the next."""
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -9,13 +9,16 @@ from cachetools import TTLCache
 
 from radiofix.errors import ForbiddenError, InputError, NotFoundError
 from radiofix.model.fixes import Fixes
-from radiofix.model.scans import NO_TIME, Scans
 from radiofix.positioning.tracking import Locate, Sites, StateError, resume
 from radiofix.service.access.callers import Caller
 from radiofix.service.devices import LATEST_LIFETIME_S
 
 UNNAMED_DEVICE = "default"
 _TRACKS = 100_000
+
+
+# Its place in a batch, the device that it names, and its trace.
+Query = tuple[int, str | None, int]
 
 
 class Followed(NamedTuple):
@@ -26,7 +29,7 @@ class Followed(NamedTuple):
 
 
 def followed_devices(
-    caller: Caller, assets: Mapping[str, int], queries: Scans, device: str | None, *, insist: bool
+    caller: Caller, assets: Mapping[str, int], queries: Iterable[Query], device: str | None, *, insist: bool
 ) -> list[Followed]:
     """A person's devices are always their own, and a gateway's are assets: no name can reach someone else's.
 
@@ -35,10 +38,8 @@ def followed_devices(
     if caller.device and device not in (None, caller.device):
         raise ForbiddenError(f"this key speaks only for {caller.device} - at `device`")
     groups: dict[tuple[str | None, int], list[int]] = {}
-    for at, (key, trace) in enumerate(
-        zip(queries.rows["device"].tolist(), queries.rows["trace"].tolist(), strict=True)
-    ):
-        groups.setdefault((caller.device or device or queries.texts.get(key), trace), []).append(at)
+    for at, name, trace in queries:
+        groups.setdefault((caller.device or device or name, trace), []).append(at)
     followed = []
     # What a key learns from a track must come from sites that it may use.
     limits = "" if caller.site_ids is None else sorted(caller.site_ids)
@@ -74,23 +75,25 @@ class Trackers:
             self._states.expire()
 
     def advance(
-        self, found: Fixes, followed: list[Followed], now_us: int, sites: Sites, locate: Locate
+        self, found: Fixes, followed: Sequence[Followed], now_us: int, sites: Sites, locate: Locate
     ) -> tuple[Fixes, dict[str, bytes]]:
         """The tracked fixes, and the new states. Queries that are not followed are tracked within this call."""
-        rows, states = found.queries.rows.copy(), {}
-        if len(rows) == 1 and rows["time_us"][0] == NO_TIME:
-            rows["time_us"] = now_us
+        rows, numbers = found.queries.rows.copy(), dict[str | int, int]()
+        devices, traces = rows["device"].tolist(), rows["trace"].tolist()
+        for each in followed:  # several requests may carry on one track
+            number = numbers.setdefault(each.tracker or each.which[0], len(numbers) + 1)
+            for at in each.which:
+                devices[at], traces[at] = number, 0
+        rows["device"], rows["trace"] = devices, traces
+        tracks = {tracker: (number, 0) for tracker, number in numbers.items() if isinstance(tracker, str)}
         with self._lock:
-            for number, each in enumerate(followed, 1):
-                rows["device"][each.which], rows["trace"][each.which] = number, 0
-                if each.tracker and (kept := self._states.get(each.tracker)):
-                    states[number, 0] = kept[1]
+            states = {track: kept[1] for tracker, track in tracks.items() if (kept := self._states.get(tracker))}
         found = replace(found, queries=replace(found.queries, rows=rows))
         try:
             tracked, changed = resume(found, states, sites, locate)
         except StateError:  # left by a server of another version
             tracked, changed = resume(found, {}, sites, locate)
-        new = {each.tracker: changed[number, 0] for number, each in enumerate(followed, 1) if each.tracker}
+        new = {tracker: changed[track] for tracker, track in tracks.items()}
         for tracker, state in new.items():
             self.keep(tracker, now_us, state)
         return tracked, new

@@ -1,9 +1,10 @@
 """A caller locates scans. Every network protocol comes through here, for the same permissions, limits and privacy."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
+from itertools import accumulate
 from time import perf_counter
 from typing import NamedTuple
 
@@ -16,10 +17,10 @@ from radiofix.model.clocks import without_rollovers
 from radiofix.model.fixes import Fixes, Reason
 from radiofix.model.ids import text_key
 from radiofix.model.options import DEFAULTS, Options
-from radiofix.model.scans import NO_TIME, Scans
+from radiofix.model.scans import NO_TIME, READING, ROW, Scans
 from radiofix.model.structs import Fix
 from radiofix.positioning.tracking import follow, guiding
-from radiofix.runtime.event_loop import about_to_block, on_loop_or_thread
+from radiofix.runtime.event_loop import about_to_block
 from radiofix.runtime.followed_devices import Followed, followed_devices
 from radiofix.runtime.worker import Worker
 from radiofix.runtime.write_buffer import Report
@@ -49,6 +50,26 @@ class Request(NamedTuple):
     own_receivers: bool = False  # the readings are of the organisation's receivers, which are nobody's routers
 
 
+class _Asked(NamedTuple):
+    caller: Caller
+    scans: Scans
+    request: Request
+
+
+class _Question(NamedTuple):
+    """What the requests of one batch have in common."""
+
+    where: Where
+    options: Options
+    private: frozenset[int]  # the sites to ask again for a scan with too few transmitters
+    given: Options  # by the caller
+
+
+class _Answer(NamedTuple):
+    fixes: list[Fix]
+    reports: list[Report]
+
+
 TRACKED = Request(Options(track=True), follow=True)
 
 
@@ -75,11 +96,17 @@ async def locate(worker: Worker, caller: Caller, scans: Scans, request: Request)
     options = request.options
     if request.follow or options.track or caller.gateway:
         scans = without_rollovers(scans, clock.now_us())
-    answer, from_batch = partial(_answer, worker, caller, scans, request), None
-    if len(scans.rows) == 1 and not (options.burst or options.smooth or request.explain):
-        found = await worker.batcher.locate(worker.maps, scans, *question(worker, caller, request))
-        from_batch = partial(answer, found)
-    fixes, reports = await on_loop_or_thread(from_batch, answer, worker.locating_threads)
+    private = worker.directory.private_site_ids
+    private = frozenset(filter(caller.may_use, private) if private and request.site is None else ())
+    common = _Question(*question(worker, caller, request), private, options)
+    single = len(scans.rows) == 1 and not (options.burst or options.smooth or request.explain)
+    fixes, reports = await worker.batcher.answer(
+        common if single and not len(scans.motion) else object(),
+        partial(_answer, worker, common),
+        _Asked(caller, scans, request),
+        # The default method takes less time than handing it to a thread. Others may first have to be fitted.
+        quick=single and not reads_survey(options),
+    )
     if reports:
         stored = worker.write_buffer.report(reports)
         # With history the answer is also a receipt. Receivers had theirs before their reports were merged.
@@ -117,50 +144,84 @@ def _options(options: Options, private: bool) -> Options:
     return options if private else replace_fields(options, min_routers=max(options.min_routers, MIN_ROUTERS))
 
 
-def _answer(
-    worker: Worker, caller: Caller, scans: Scans, request: Request, found: Fixes | None = None
-) -> tuple[list[Fix], list[Report]]:
-    options, maps, private = request.options, worker.maps, worker.directory.private_site_ids
-    if found is None:
-        found = maps.locate(scans, *question(worker, caller, request))
-    if private and request.site is None and (short := found.rows["reason"] == Reason.TOO_FEW_TRANSMITTERS).any():
-        if reads_survey(options):
-            about_to_block()
-        again = maps.locate(scans, frozenset(filter(caller.may_use, private)), _options(options, True))
+def _answer(worker: Worker, common: _Question, batch: Sequence[_Asked]) -> list[_Answer]:
+    """A batch is one request, or several of one scan each. No fix depends on another track's scans."""
+    maps, now_us, (_, _, request) = worker.maps, clock.now_us(), batch[0]
+    found = _located(maps, common, _joined([each.scans for each in batch]))
+    spans = [range(len(found))] if len(batch) == 1 else [range(at, at + 1) for at in range(len(batch))]
+    followed = [_followed(worker, asked, found.queries, span) for asked, span in zip(batch, spans, strict=True)]
+    queries, states = found.queries, dict[str, bytes]()
+    if common.given.track:
+        _prepare_ground(maps, found)
+        relocate = partial(maps.locate, site=common.where, options=common.options)
+        if common.given.smooth:
+            found = follow(found, maps.site_maps, relocate, smooth=True)
+        else:
+            now_us, tracks = clock.now_us(), [each for part in followed for each in part]
+            found = _timed(found, now_us) if len(found) == len(batch) else found
+            found, states = worker.trackers.advance(found, tracks, now_us, maps.site_maps, relocate)
+    fixes = list(found)
+    answers = [_Answer(fixes[span.start : span.stop], []) for span in spans]
+    if any(followed):
+        times_us = found.queries.rows["time_us"].tolist()
+        times_us = [now_us if each == NO_TIME else min(each, now_us) for each in times_us]
+        for asked, tracks, answer in zip(batch, followed, answers, strict=True):
+            for each in tracks:
+                answer.reports.extend(_reports(maps, asked.caller, each, fixes, queries, times_us, now_us, states))
+    if request.explain:
+        return [answers[0]._replace(fixes=_explained(worker, *batch[0], fixes))]
+    return answers
+
+
+def _joined(scans: Sequence[Scans]) -> Scans:
+    if len(scans) == 1:
+        return scans[0]
+    ends, texts = [0, *accumulate(len(each.readings) for each in scans)], dict[int, str]()
+    for each in scans:
+        texts.update(each.texts)
+    # As bytes: NumPy would compare every array's fields first.
+    rows = np.frombuffer(b"".join([each.rows.tobytes() for each in scans]), ROW)
+    readings = np.frombuffer(b"".join([each.readings.tobytes() for each in scans]), READING)
+    return Scans(rows, np.array(ends), readings, texts)
+
+
+def _located(maps: Maps, common: _Question, scans: Scans) -> Fixes:
+    found = maps.locate(scans, common.where, common.options)
+    if common.private and (short := found.rows["reason"] == Reason.TOO_FEW_TRANSMITTERS).any():
+        again = maps.locate(scans, common.private, _options(common.given, True))
         found.rows[short & again.ok] = again.rows[short & again.ok]
         found.texts.update(again.texts)
-    followed, states, now_us = list[Followed](), dict[str, bytes](), 0
-    if request.follow or options.track or caller.gateway:
-        insist, now_us = request.follow or (options.track and len(found) == 1), clock.now_us()
-        followed = followed_devices(caller, worker.directory.assets, found.queries, request.device, insist=insist)
+    return found
 
-    def relocate(shifted: Scans) -> Fixes:
-        if reads_survey(options):
-            about_to_block()
-        return maps.locate(shifted, *question(worker, caller, request))
 
-    if options.track:
-        _prepare_ground(maps, found)
-    if options.track and options.smooth:
-        found = follow(found, maps.site_maps, relocate, smooth=True)
-    elif options.track:
-        found, states = worker.trackers.advance(found, followed, now_us, maps.site_maps, relocate)
-    fixes = [found[0]] if len(found.rows) == 1 else list(found)
-    reports = []
-    for device, asset_id, tracker, which in followed:
-        located = [at for at in which if fixes[at].status == "ok"]
-        for at, time_us in zip(located, found.queries.rows["time_us"][located].tolist(), strict=True):
-            site = maps.loaded.get(fixes[at].site or "")
-            state = states.get(tracker or "") if at == located[-1] else None
-            when = now_us if time_us == NO_TIME else min(time_us, now_us), now_us
-            site_id, query = site.site.id if site else None, (found.queries, at)
-            reports.append(Report(caller, device, asset_id, *when, site_id, fixes[at], tracker, state, query))
-        if not asset_id and (fix := fixes[which[-1]]).status != "ok":  # for its owner to explain
-            query = found.queries, which[-1]
-            reports.append(Report(caller, device, None, now_us, now_us, None, fix, None, None, query))
-    if request.explain:
-        fixes = _explained(worker, caller, scans, request, fixes)
-    return fixes, reports
+def _followed(worker: Worker, asked: _Asked, queries: Scans, span: range) -> list[Followed]:
+    caller, scans, request = asked
+    if not (request.follow or request.options.track or caller.gateway):
+        return []
+    rows, insist = queries.rows[span.start : span.stop], request.follow or (request.options.track and len(span) == 1)
+    named = zip(span, map(scans.texts.get, rows["device"].tolist()), rows["trace"].tolist(), strict=True)
+    return followed_devices(caller, worker.directory.assets, named, request.device, insist=insist)
+
+
+def _timed(found: Fixes, now_us: int) -> Fixes:
+    """Scans that were sent alone with no time were taken just now, in the order of their arrival."""
+    rows = found.queries.rows.copy()
+    np.copyto(rows["time_us"], np.arange(now_us - len(rows), now_us) + 1, where=rows["time_us"] == NO_TIME)
+    return replace(found, queries=replace(found.queries, rows=rows))
+
+
+def _reports(
+    maps: Maps, caller: Caller, followed: Followed, fixes: Sequence[Fix], queries: Scans, times_us: Sequence[int],
+    now_us: int, states: Mapping[str, bytes],
+) -> Iterator[Report]:  # fmt: skip
+    device, asset_id, tracker, which = followed
+    for at in which:
+        if (fix := fixes[at]).status == "ok":
+            site, state = maps.loaded.get(fix.site or ""), states.get(tracker or "")
+            site_id, query = site.site.id if site else None, (queries, at)
+            yield Report(caller, device, asset_id, times_us[at], now_us, site_id, fix, tracker, state, query)
+        elif not asset_id and at == which[-1]:  # for its owner to explain
+            yield Report(caller, device, None, now_us, now_us, None, fix, None, None, (queries, at))
 
 
 def _prepare_ground(maps: Maps, found: Fixes) -> None:

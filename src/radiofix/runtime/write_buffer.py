@@ -135,6 +135,8 @@ def _store(connection: Connection, reports: Sequence[Report]) -> None:
         for each, device_id, _ in known
     ]
     changes = follow_visits(connection, heard, latest_us)
+    # Other workers need only each track's newest state.
+    newest_of_track = {each.tracker: each for each, _, _ in sorted(known, key=lambda each: each[0].received_us)}
     news, stamps_us, points, of_assets, newest = [], [], [], [], {}
     for (report, device_id, history_days), its_changes in zip(known, changes, strict=True):
         row = {"device_id": device_id, "time_us": report.time_us, "site_id": report.site_id}
@@ -149,7 +151,7 @@ def _store(connection: Connection, reports: Sequence[Report]) -> None:
             latest_us[device_id] = report.time_us
             newest[device_id] = row | {"expires_us": None if report.asset_id else expires_us}, report
         if report.time_us >= before_us - _OVERTAKEN_US:
-            for each in (_news(report, device_id), *its_changes):
+            for each in (_news(report, device_id, with_state=report is newest_of_track[report.tracker]), *its_changes):
                 news.append(each)
                 stamps_us.append(report.received_us)
     last = [row | {"scan": _scan_of(report), "received_us": report.received_us} for row, report in newest.values()]
@@ -191,7 +193,9 @@ def _owner_of(report: Report) -> int | None:
     return None if report.asset_id else report.caller.user_id
 
 
-def _news(report: Report, device_id: int) -> Published:
+def _news(report: Report, device_id: int, *, with_state: bool) -> Published:
     device, asset = (None, report.device) if report.asset_id else (report.device, None)
     event = Event("fix", moment(report.time_us), device, asset, fix=report.fix)
-    return Published(event, report.site_id, device_id, _owner_of(report), report.tracker, report.state)
+    return Published(
+        event, report.site_id, device_id, _owner_of(report), report.tracker, report.state if with_state else None
+    )

@@ -6,7 +6,7 @@ import inspect
 import io
 import re
 import zlib
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, wraps
 from time import monotonic
@@ -247,12 +247,7 @@ class Call(Request[Caller, Any, Any]):
         if hasattr(self, "_inflated"):
             return self._inflated
         limit = self.scope["route_handler"].opt["rules"].body_bytes
-        if int(header(self, b"content-length") or 0) > limit:
-            raise _too_large(limit)
-        message: Any = await self.receive()
-        body: bytes = await self._rest(message, limit) if message.get("more_body") else message.get("body", b"")
-        if message["type"] != "http.request":
-            raise InputError("the body was cut short")
+        body = b"".join([part async for part in self.parts(limit)])
         if body.startswith(_GZIP_MAGIC):
             body = await asyncio.to_thread(_inflate, body, limit)
         if len(body) > limit:
@@ -260,21 +255,25 @@ class Call(Request[Caller, Any, Any]):
         self._inflated: bytes = body
         return body
 
-    async def _rest(self, message: Any, limit: int) -> bytes:
-        body, start_s = bytearray(message["body"]), monotonic()
-        while message.get("more_body") and len(body) <= limit:
-            late_s = max(0.0, monotonic() - start_s - len(body) / _SLOWEST_BYTES_PER_S)
+    async def parts(self, limit: int) -> AsyncIterator[bytes]:
+        """The body as it was sent, as it arrives."""
+        if int(header(self, b"content-length") or 0) > limit:
+            raise _too_large(limit)
+        message: Any = await self.receive()
+        size, start_s = 0, monotonic()
+        while message["type"] == "http.request":
+            if (size := size + len(part := message.get("body", b""))) > limit:
+                raise _too_large(limit)
+            yield part
+            if not message.get("more_body"):
+                return
+            late_s = max(0.0, monotonic() - start_s - size / _SLOWEST_BYTES_PER_S)
             try:
                 async with asyncio.timeout(_BODY_SILENCE_S - late_s):
                     message = await self.receive()
             except TimeoutError:
-                message = {"type": "silence"}
-            if message["type"] != "http.request":
-                raise InputError("the body was cut short")
-            body += message["body"]
-        if len(body) > limit:
-            raise _too_large(limit)
-        return bytes(body)
+                break
+        raise InputError("the body was cut short")
 
 
 def _inflate(body: bytes, limit: int) -> bytes:

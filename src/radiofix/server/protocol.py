@@ -9,6 +9,21 @@ MAX_HEAD_S = 30.0
 _REFUSAL = b"HTTP/1.1 431 Request Header Fields Too Large\r\ncontent-length: 0\r\nconnection: close\r\n\r\n"
 
 
+class _HeadWithBody:
+    """uvicorn writes an answer's head and its body apart. That is two packets, and costs as much as a fix."""
+
+    def __init__(self, transport: asyncio.Transport) -> None:
+        self._transport, self.close = transport, transport.close
+        self._head: bytes | None = None
+
+    def write(self, data: bytes) -> None:
+        if self._head is None:
+            self._head = data
+        else:
+            self._transport.write(self._head + data)
+            self._head = b""
+
+
 class BoundedProtocol(HttpToolsProtocol):
     _unfinished_bytes = 0  # received since the parser last ended a head or saw some body
     _deadline: asyncio.TimerHandle | None = None
@@ -35,6 +50,9 @@ class BoundedProtocol(HttpToolsProtocol):
         self._unfinished_bytes = 0
         self._stop_waiting()
         super().on_headers_complete()
+        is_new = self.cycle and self.cycle.scope is self.scope  # or else it is to become a WebSocket
+        if is_new and self.scope["method"] == "POST" and not self.expect_100_continue:
+            self.cycle.transport = _HeadWithBody(self.transport)  # type: ignore[assignment]
 
     def on_body(self, body: bytes) -> None:
         self._unfinished_bytes = 0
