@@ -55,17 +55,18 @@ def single_readings(offsets: Array, transmitters: Array, rssi_dbm: Array, partia
 
 def pool(scans: Observations, groups: Array, transmitters: int) -> Observations:
     """One row for each group of scans, numbered from 0 with no gaps: equations 2 and 3 of Liang et al."""
-    members = np.argsort(groups, kind="stable")
-    offsets, entries = _pool(scans.offsets, scans.entries, offsets_of(np.bincount(groups)), members, transmitters)
-    return observations(offsets, entries, group_means(groups, scans.partial) > 0)
+    members, starts = np.argsort(groups, kind="stable"), offsets_of(np.bincount(groups))
+    ends, pooled = np.zeros(len(starts), np.int64), np.empty(len(scans.entries), ENTRY)
+    sums, heard = np.zeros((transmitters, 3)), np.empty(transmitters, np.int32)
+    _pool(scans.offsets, scans.entries, starts, members, sums, heard, ends, pooled)
+    return observations(ends, pooled[: ends[-1]], group_means(groups, scans.partial) > 0)
 
 
 @kernel
-def _pool(offsets: Array, entries: Array, starts: Array, members: Array, transmitters: int) -> tuple[Array, Array]:
-    pooled = np.empty(len(entries), ENTRY)
-    ends = np.zeros(len(starts), np.int64)
-    sums = np.zeros((transmitters, 3))  # count, levels, squared levels
-    heard = np.empty(transmitters, np.int32)
+def _pool(
+    offsets: Array, entries: Array, starts: Array, members: Array, sums: Array, heard: Array, ends: Array, pooled: Array
+) -> None:
+    """Fills `ends` and `pooled`. For each transmitter of the group in hand, `sums` has the count, Σ level, Σ level²."""
     for group in range(len(starts) - 1):
         distinct = 0
         for member in range(starts[group], starts[group + 1]):
@@ -88,8 +89,8 @@ def _pool(offsets: Array, entries: Array, starts: Array, members: Array, transmi
             entry = pooled[ends[group] + slot]
             entry["transmitter"] = transmitter
             entry["rssi_dbm"] = total / count
-            entry["sd_db"] = np.sqrt(max(squares - total * total / count, 0.0) / max(count - 1, 1.0))
+            scatter = squares - total * total / count
+            entry["sd_db"] = np.sqrt(scatter / (count - 1)) if scatter > 0 and count > 1 else 0.0
             entry["share"] = count / (starts[group + 1] - starts[group])
             sums[transmitter, 0] = sums[transmitter, 1] = sums[transmitter, 2] = 0.0
         ends[group + 1] = ends[group] + distinct
-    return ends, pooled[: ends[-1]]

@@ -1,7 +1,7 @@
 """Which scans of an old survey a new one covers."""
 
 import numpy as np
-from scipy.spatial import KDTree
+import scipy
 
 from radiofix.model.ids import Radio
 from radiofix.model.scans import Frame
@@ -23,7 +23,7 @@ def covered(old: Array, new: Array) -> Array:
     for radio in Radio:
         fresh = np.unique(points[len(old) :][new["scanned"] & radio.bit != 0].round(1), axis=0)
         if len(fresh):
-            tree = KDTree(fresh)
+            tree = scipy.spatial.KDTree(fresh)
             gaps_m = tree.query(fresh, k=[2])[0]
             spacing_m = np.median(np.where(gaps_m < _APART_M, gaps_m, 0))
             reach_m = np.clip(spacing_m, _LEAST_M, _MOST_M.get(rows["frame"].max(), _LEAST_M))

@@ -24,16 +24,24 @@ def routers_of(survey: Survey) -> Array:
     heights_db = (levels_dbm - levels_dbm.min(initial=0) + 1)[postings.entries].astype(np.float64)
     families = survey.keys >> FAMILY_BITS
     order = np.argsort(-np.diff(postings.offsets), kind="stable")
-    return frozen(_group(order, families, postings.offsets, postings.rows, heights_db, scans.offsets, scans.entries))
+    routers, pattern = np.full(len(order), -1, np.int32), np.zeros(scans.rows)
+    _group(order, families, postings.offsets, postings.rows, heights_db, scans.offsets, scans.entries, pattern, routers)
+    return frozen(routers)
 
 
 @kernel
 def _group(
-    order: Array, families: Array, postings: Array, rows: Array, heights_db: Array, offsets: Array, entries: Array
-) -> Array:
+    order: Array,
+    families: Array,
+    postings: Array,
+    rows: Array,
+    heights_db: Array,
+    offsets: Array,
+    entries: Array,
+    pattern: Array,
+    routers: Array,
+) -> None:
     """The most heard transmitter that has no router yet founds one, and takes in its likes."""
-    routers = np.full(len(order), -1, np.int32)
-    pattern = np.zeros(len(offsets) - 1)
     for leader in order:
         if routers[leader] >= 0:
             continue
@@ -64,7 +72,6 @@ def _group(
                 routers[other] = leader if likeness > _UNRELATED else -1
         for at in range(first, end):
             pattern[rows[at]] = 0.0
-    return routers
 
 
 @kernel
