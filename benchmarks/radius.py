@@ -11,8 +11,8 @@ from radiofix.evaluation.scenarios import without_gnss
 from radiofix.model.options import PARAMETERS
 from radiofix.radiomap.groups import position_groups, trace_groups
 from radiofix.service import Database
+from radiofix.service.maps.details import describe_site
 from radiofix.service.maps.stored_maps import Maps
-from radiofix.service.sites import describe_site
 from radiofix.service.surveys.imports import Upload, import_surveys, undo_import
 
 PAGE = "docs/radius.md"

@@ -12,16 +12,7 @@ import numpy as np
 
 from radiofix.errors import FrameError, InputError
 from radiofix.evaluation.calibration import Adjustment, Calibration
-from radiofix.evaluation.evidence import (
-    CONTRIBUTIONS,
-    ORIGIN,
-    Evidence,
-    History,
-    KeptWalk,
-    in_frame,
-    of_later_survey,
-    of_test_walks,
-)
+from radiofix.evaluation.evidence import ORIGIN, Evidence, History, KeptWalk, in_frame, of_later_survey, of_test_walks
 from radiofix.evaluation.metrics import Metrics, check_truth, measure
 from radiofix.evaluation.scenarios import blinded
 from radiofix.formats.atomic_files import StrPath
@@ -34,7 +25,7 @@ from radiofix.model.ids import Radio
 from radiofix.model.listed import Listed, as_scans
 from radiofix.model.options import DEFAULTS, Options
 from radiofix.model.records import from_records, time_us_of
-from radiofix.model.scans import Frame, Scans
+from radiofix.model.scans import CONTRIBUTIONS, Frame, Scans
 from radiofix.model.structs import Fix, Scan
 from radiofix.model.towers import merged
 from radiofix.monitor.status import Status, corrections_of

@@ -18,7 +18,7 @@ from radiofix.model.scans import NO_TIME, Frame, Scans
 from radiofix.service import Database
 from radiofix.service.access.callers import OPERATOR
 from radiofix.service.fieldwork.acceptance import acceptance, keep_test_walks
-from radiofix.service.sites import describe_site
+from radiofix.service.maps.details import describe_site
 from radiofix.service.surveys.imports import Upload, import_surveys, undo_import
 
 

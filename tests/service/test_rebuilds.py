@@ -6,7 +6,7 @@ from support import at, heard, scans_of
 from radiofix import Options
 from radiofix.errors import StoreError
 from radiofix.evaluation import simulator as sim
-from radiofix.radiomap.tile import MAP_FORMAT
+from radiofix.radiomap.map_format import MAP_FORMAT
 from radiofix.service.maps.stored_maps import Maps
 from radiofix.service.surveys.imports import Upload, import_surveys
 from radiofix.store import maps, sites

@@ -10,7 +10,7 @@ from radiofix.cli.output import counted, print_json, print_records, print_table,
 from radiofix.errors import InputError
 
 if TYPE_CHECKING:
-    from radiofix.service.sites import SiteDetails
+    from radiofix.service.maps.details import SiteDetails
 
 app = typer.Typer(rich_markup_mode=None)
 
@@ -73,20 +73,20 @@ def advise(context: typer.Context, site: SiteName, output: Format = "table", db:
 @app.command()
 def show(context: typer.Context, site: SiteName, output: Format = "table", db: Db = None) -> None:
     """Describe a site and its map."""
-    from radiofix.service import sites
+    from radiofix.service.maps.details import RadioDetails, SiteDetails, describe_site
 
-    details = sites.describe_site(open_database(context), site)
+    details = describe_site(open_database(context), site)
     if output == "json":
         print_json(details)
     elif output != "table":
-        print_records([[details]], sites.SiteDetails.__struct_fields__[:-2], output)
+        print_records([[details]], SiteDetails.__struct_fields__[:-2], output)
     else:
         fields = list(msgspec.structs.asdict(details).items())[:-2]
         print_table(
             [[name, ", ".join(value) if isinstance(value, list) else str(value)] for name, value in fields if value]
         )
         say()
-        print_records([details.maps], sites.RadioDetails.__struct_fields__[:-3], output)
+        print_records([details.maps], RadioDetails.__struct_fields__[:-3], output)
         say()
         say_radius(details)
 

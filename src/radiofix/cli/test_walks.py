@@ -31,7 +31,7 @@ def add(
     """Keep each file as a test walk, and calibrate the site on it."""
     from radiofix.service.access.callers import OPERATOR
     from radiofix.service.fieldwork.acceptance import keep_test_walks
-    from radiofix.service.sites import describe_site
+    from radiofix.service.maps.details import describe_site
 
     database = open_database(context)
     sources = [Source(path, reading, "survey") for path in without_companions(files)]
@@ -70,7 +70,7 @@ def remove(
     """Remove a test walk, and calibrate the site without it."""
     from radiofix.service.access.callers import OPERATOR
     from radiofix.service.fieldwork.acceptance import remove_test_walk
-    from radiofix.service.sites import describe_site
+    from radiofix.service.maps.details import describe_site
 
     database = open_database(context)
     remove_test_walk(database, OPERATOR, site, walk)

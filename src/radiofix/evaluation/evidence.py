@@ -10,6 +10,7 @@ import numpy as np
 from radiofix.errors import InputError
 from radiofix.model.frames import Georeference
 from radiofix.model.ids import Radio
+from radiofix.model.scans import CONTRIBUTIONS as CONTRIBUTIONS
 from radiofix.model.scans import Frame, Scans
 from radiofix.positioning.tile_builder import fit_site
 from radiofix.radiomap.groups import position_groups
@@ -21,7 +22,6 @@ Basis = Literal["survey", "test_walks", "later_survey"]
 
 # The import that first brought a survey scan: its place in the order of imports, and its time.
 ORIGIN = np.dtype([("number", "i8"), ("time_us", "i8"), ("replaces", "?"), ("contributed", "?")])
-CONTRIBUTIONS = "(contributions)"  # the source of the imports that pool them
 LEAST_POSITIONS = 10
 _WANTED_POSITIONS = 30
 

@@ -20,6 +20,7 @@ DAY_US = 86_400_000_000
 WEAKEST_DBM = -160.0
 # A bias can make a short range negative. Beyond these, a device means "unknown".
 RANGES_M = (-100.0, 100_000.0)
+CONTRIBUTIONS = "(contributions)"  # the source of the imports that pool anonymous scans
 _RECORDS_AT_ONCE = 2000
 _NOWHERE = Position()
 

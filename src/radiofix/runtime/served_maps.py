@@ -8,7 +8,8 @@ import numpy as np
 from radiofix.model.options import Options
 from radiofix.model.scans import Scans, blank_rows, plain_readings
 from radiofix.positioning.tracking import resume
-from radiofix.radiomap.tile import MAP_FORMAT, Tile
+from radiofix.radiomap.map_format import MAP_FORMAT
+from radiofix.radiomap.tile import Tile
 from radiofix.runtime.event_loop import about_to_block
 from radiofix.service import Database
 from radiofix.service.maps.stored_maps import Loaded, Maps, TileReplacedError

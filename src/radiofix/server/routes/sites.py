@@ -14,8 +14,9 @@ from radiofix.server.calls import API, PAGE, SITE, Call, Cursor, Limit, PathName
 from radiofix.service import site_access
 from radiofix.service.fieldwork import plans
 from radiofix.service.fieldwork.plans import Georeferencing
+from radiofix.service.maps.details import SiteDetails, describe_site
 from radiofix.service.site_access import Policy
-from radiofix.service.sites import SiteDetails, SiteSummary, describe_site
+from radiofix.service.sites import SiteSummary
 
 
 class NewName(Record, frozen=True):

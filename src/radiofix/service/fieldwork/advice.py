@@ -9,7 +9,7 @@ from radiofix.model.listed import Listed
 from radiofix.model.structs import Position
 from radiofix.monitor.descriptions import distance_m, positions_of
 from radiofix.positioning.survey_advice import disagreements, next_spots
-from radiofix.radiomap.tile import MAP_FORMAT
+from radiofix.radiomap.map_format import MAP_FORMAT
 from radiofix.service import Database
 from radiofix.service.maps.stored_maps import Maps, TileReplacedError
 from radiofix.store import Connection, inventory, sites, statuses
