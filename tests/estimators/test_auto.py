@@ -4,15 +4,16 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
-from radiofix.estimators.auto import blends, model, search
+from radiofix.estimators.auto import blends, candidates, model, search
 from radiofix.estimators.auto.search import Settings
 from radiofix.estimators.estimate import LOSSLESS, UNREDUCED
 from radiofix.evaluation import simulator as sim
+from radiofix.formats.matrices import scans_from_matrix
 from radiofix.model.ids import Radio
 from radiofix.radiomap import smoother
 from radiofix.radiomap.noise import USUAL_NOISE
 from radiofix.radiomap.patterns import patterns_of
-from radiofix.radiomap.smoothed_map import LIMIT_STEP_DB, MEAN_FLOOR_DB, MIN_RATE
+from radiofix.radiomap.smoothed_map import LIMIT_STEP_DB, MEAN_FLOOR_DB, MEAN_STEP_DB, MIN_RATE
 from radiofix.radiomap.survey import survey_of
 from radiofix.util.arrays import frozen, owners_of
 
@@ -70,13 +71,15 @@ def test_the_map_holds_the_smoothed_rates_and_levels(site):
 
 
 def reference(smoothed, patterns, levels_dbm, noise):
-    """The model's answer, but for what the search rounds or drops: the device's limit, and what is very unlikely."""
-    zero_dbm = smoothed.quiet_dbm - MEAN_FLOOR_DB
+    """The model's answer, but for what the search rounds (levels, knee, the device's limit) or drops as unlikely."""
+    zero_dbm, sigma = smoothed.quiet_dbm - MEAN_FLOOR_DB, noise.sigma_db / MEAN_STEP_DB
     limit_dbm = zero_dbm + LIMIT_STEP_DB * round((np.nanmin(levels_dbm) - noise.margin_db - zero_dbm) / LIMIT_STEP_DB)
+    levels_dbm = zero_dbm + MEAN_STEP_DB * np.round((levels_dbm - zero_dbm) / MEAN_STEP_DB)
+    noise = noise._replace(knee=round(noise.knee * sigma) / sigma)
     likelihood = model.log_likelihood(levels_dbm, limit_dbm, *patterns, noise)
     readings = np.isfinite(levels_dbm).sum()
     fits = model.posterior(likelihood, readings, smoothed.prior > 0, noise)
-    kept = fits >= fits.max() * np.exp(-search.WINDOW)
+    kept = fits >= fits.max() * np.exp(-candidates.WINDOW)
     joint = model.posterior(np.where(kept, likelihood, -np.inf), readings, smoothed.prior, noise)
     floors = np.bincount(smoothed.spots["floor"], joint.sum(axis=0))
     position_m = model.position(joint, xy_m(smoothed.spots), smoothed.width_m)
@@ -138,3 +141,19 @@ def test_the_blend_moves_toward_sorensens_neighbours_at_the_likely_nodes(site, q
         apart_m.append(np.linalg.norm(xy_m(blended)[query] - (xy_m(plain.estimates)[query] + middle_m) / 2))
     # Where two offsets are all but equally likely, rounding may pick the other.
     assert (np.array(apart_m) > 0.01).sum() <= 2
+
+
+@pytest.mark.parametrize("sigma_db", [2.0, 12.0])
+def test_sums_over_a_thousand_readings_with_wild_levels_do_not_overflow(sigma_db):
+    rng, transmitters, spots = np.random.default_rng(5), 1000, 9
+    survey_dbm = rng.integers(-95, -25, (spots, transmitters))
+    survey = survey_of(scans_from_matrix(survey_dbm, np.c_[10 * np.arange(spots), np.zeros(spots)]), Radio.WIFI)
+    smoothed = smoother.smooth(survey, WIDTH_M, USUAL_NOISE._replace(sigma_db=sigma_db))
+    patterns = patterns_of(smoothed, np.arange(transmitters), np.arange(len(smoothed.spots)))
+    entries = survey.scans.entries.copy()
+    entries["rssi_dbm"][::50] = rng.choice([-150, -1], len(entries) // 50)
+    asked = survey.scans._replace(entries=frozen(entries))
+    found = search.search(smoothed, survey, asked, Settings()).estimates
+    expected = np.array([reference(smoothed, patterns, each, smoothed.noise) for each in dense(asked, transmitters)])
+    assert found["x_m"] == pytest.approx(expected[:, 0], abs=0.2)
+    assert found["evidence"] == pytest.approx(expected[:, 5], rel=0.02)

@@ -1,6 +1,5 @@
 """What every estimator returns, and the step they share: from weighted spots to one answer."""
 
-import math
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -11,6 +10,7 @@ from radiofix.radiomap.observations import Observations
 from radiofix.radiomap.tile import Tile
 from radiofix.util.arrays import Array
 from radiofix.util.jit import inner_kernel
+from radiofix.util.lanes import LANES, at_least, first_lane, floats, greatest, load, quotient, root, store, total
 
 ESTIMATE = np.dtype(
     [
@@ -50,8 +50,9 @@ class Answers(NamedTuple):
 
     @classmethod
     def blank(cls, queries: Observations, spots: Array, neighbours: int) -> "Answers":
-        nearest = np.zeros((queries.rows, neighbours), NEAREST)
-        return cls(np.zeros(queries.rows, ESTIMATE), np.zeros(len(queries.entries), bool), nearest, spots)
+        count = len(queries.partial)
+        estimates = np.ndarray(count, ESTIMATE, bytearray(count * ESTIMATE.itemsize))  # np.zeros visits every field
+        return cls(estimates, np.zeros(len(queries.entries), bool), np.zeros((count, neighbours), NEAREST), spots)
 
 
 class Method(Protocol):
@@ -70,20 +71,20 @@ def summarise(
     """Write the answer for spots `picked` to `out[0]`.
 
     The position is the weighted mean or, given `soft_m`, the geometric median with distances softened at that
-    scale. `tally` is zeros, one for each floor and then each place; `scratch` has shape (3, len(picked)) or more.
+    scale. `tally` is zeros, one for each floor and then each place. `scratch` has three rows, with LANES to spare.
     """
     x_m, y_m, weight = scratch[0], scratch[1], scratch[2]
-    total = mapped = np.float32(0)
+    whole = mapped = np.float32(0)
     for at in range(len(picked)):
         spot = spots[picked[at]]
         tally[spot["floor"]] += weights[at]
         tally[len(floors) + spot["place"]] += weights[at]
         x_m[at], y_m[at] = spot["x_m"], spot["y_m"]
         weight[at] = weights[at] if floors[spot["floor"]]["mapped"] else 0
-        total += weights[at]
+        whole += weights[at]
         mapped += weight[at]
 
-    on_map = mapped >= _MAPPED_SHARE * total
+    on_map = mapped >= _MAPPED_SHARE * whole
     answer = out[0]
     floor_weight = place_weight = -1.0
     for at in range(len(picked)):
@@ -94,8 +95,8 @@ def summarise(
             answer["place"], place_weight = place, tally[len(floors) + place]
         # The first spot of each floor and place has seen its whole weight.
         tally[floor] = tally[len(floors) + place] = 0
-    answer["place_probability"] = min(place_weight / total, 1.0)
-    answer["floor_probability"] = min(floor_weight / total, 1.0)
+    answer["place_probability"] = min(place_weight / whole, 1.0)
+    answer["floor_probability"] = min(floor_weight / whole, 1.0)
     if on_map:
         answer["x_m"], answer["y_m"], answer["spread_m"] = _centre(x_m, y_m, weight, len(picked), soft_m)
 
@@ -103,40 +104,39 @@ def summarise(
 @inner_kernel
 def _centre(x_m: Array, y_m: Array, weight: Array, count: int, soft_m: float) -> tuple[float, float, float]:
     """Weiszfeld's iteration, from the mean."""
-    total = sum_x = sum_y = np.float32(0)
-    for at in range(count):
-        total += weight[at]
-        sum_x += weight[at] * x_m[at]
-        sum_y += weight[at] * y_m[at]
-    centre_x, centre_y = sum_x / total, sum_y / total
-    softness = np.float32(soft_m * soft_m)
-    for _ in range(_MEDIAN_STEPS if soft_m > 0 else 0):
-        pulls = sum_x = sum_y = np.float32(0)
-        for at in range(count):
-            dx_m, dy_m = x_m[at] - centre_x, y_m[at] - centre_y
-            pull = weight[at] / math.sqrt(dx_m * dx_m + dy_m * dy_m + softness)
-            pulls += pull
-            sum_x += pull * dx_m
-            sum_y += pull * dy_m
-        centre_x += sum_x / pulls
-        centre_y += sum_y / pulls
-    spread = np.float32(0)
-    for at in range(count):
-        dx_m, dy_m = x_m[at] - centre_x, y_m[at] - centre_y
-        spread += weight[at] * math.sqrt(dx_m * dx_m + dy_m * dy_m)
-    return float(centre_x), float(centre_y), float(spread / total)
+    store(x_m, count, 0)
+    store(y_m, count, 0)
+    store(weight, count, 0)
+    centre_x = centre_y = np.float32(0)
+    for step in range(1 + _MEDIAN_STEPS * (soft_m > 0)):
+        pulls = sum_x = sum_y = floats(0)
+        for at in range(0, count, LANES):
+            dx_m, dy_m, pull = load(x_m, at) - centre_x, load(y_m, at) - centre_y, load(weight, at)
+            if step:
+                pull = quotient(pull, root(dx_m * dx_m + dy_m * dy_m + soft_m * soft_m))
+            pulls, sum_x, sum_y = pulls + pull, sum_x + pull * dx_m, sum_y + pull * dy_m
+        centre_x, centre_y = centre_x + total(sum_x) / total(pulls), centre_y + total(sum_y) / total(pulls)
+    spread = weights = floats(0)
+    for at in range(0, count, LANES):
+        dx_m, dy_m = load(x_m, at) - centre_x, load(y_m, at) - centre_y
+        spread, weights = spread + load(weight, at) * root(dx_m * dx_m + dy_m * dy_m), weights + load(weight, at)
+    return float(centre_x), float(centre_y), float(total(spread) / total(weights))
 
 
 @inner_kernel
 def note_nearest(picked: Array, weights: Array, nearest: Array) -> None:
-    """Fill `nearest` with the heaviest spots and their shares of the weight. Uses up `weights`."""
-    total = np.float32(0)
-    for at in range(len(picked) if len(nearest) else 0):
-        total += weights[at]
-    for rank in range(min(len(nearest), len(picked))):
-        best = 0
-        for at in range(len(picked)):
-            if weights[at] > weights[best]:
-                best = at
-        nearest[rank]["spot"], nearest[rank]["weight"] = picked[best], weights[best] / total
-        weights[best] = -1
+    """Fill `nearest` with the heaviest spots and their shares. Uses up `weights`, which has LANES to spare."""
+    count, summed = len(picked), floats(0)
+    store(weights, count, 0)
+    for at in range(0, count, LANES):
+        summed += load(weights, at)
+    store(weights, count, -1)
+    for rank in range(min(len(nearest), count)):
+        heaviest = load(weights, 0)
+        for at in range(LANES, count, LANES):
+            heaviest = max(heaviest, load(weights, at))
+        best, weight = 0, greatest(heaviest)
+        while not at_least(load(weights, best), weight):
+            best += LANES
+        best += first_lane(at_least(load(weights, best), weight))
+        nearest[rank]["spot"], nearest[rank]["weight"], weights[best] = picked[best], weight / total(summed), -1

@@ -1,7 +1,7 @@
 """Scans from NumPy arrays and data frames: a row for each scan and a column for each transmitter."""
 
 from collections.abc import Container, Iterable, Sequence
-from itertools import compress
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -11,8 +11,9 @@ from radiofix.model.decoder import label_of
 from radiofix.model.ids import IDENTIFY, NO_TEXT, Radio, opted_out, text_key
 from radiofix.model.scans import WEAKEST_DBM, Frame, Scans, blank_rows, plain_readings
 from radiofix.model.structs import MAX_COORDINATE_M
-from radiofix.util.arrays import Array, offsets_of
+from radiofix.util.arrays import Array
 
+_RADIOS = [each.label for each in Radio]
 _LABELS = ("floor", "building", "place", "trace", "device")
 _COORDINATES = {Frame.LOCAL: ("x_m", "y_m"), Frame.WGS84: ("lon", "lat")}
 _LIMITS = {"x_m": MAX_COORDINATE_M, "y_m": MAX_COORDINATE_M, "lat": 90, "lon": 180}
@@ -40,7 +41,7 @@ def scans_from_matrix(
     data frame with x_m and y_m or lat and lon. `labels` are floor, building, place, trace and device, one value a
     scan. Data frame columns with any of these names are taken as such, and not as transmitters.
     """
-    if radio not in [each.label for each in Radio]:
+    if radio not in _RADIOS:
         raise InputError(f"radio must be wifi, cell or ble, not {radio!r}")
     if unknown := set(labels) - set(_LABELS):
         raise InputError(f"unknown label {unknown.pop()!r}; expected one of {', '.join(_LABELS)}")
@@ -56,21 +57,27 @@ def scans_from_matrix(
         raise InputError(f"expected levels of shape (scans, {len(ids)}), got {levels.shape}")
 
     which = Radio.named(radio)
-    usable = [not opted_out(label_of(name)) for name in ids]
-    if not all(usable):
-        levels, ids = levels[:, usable], list(compress(ids, usable))
-    texts = dict(IDENTIFY[which](label_of(name)) for name in ids)
-    if len(texts) != len(ids):
-        raise InputError("two columns name the same transmitter")
-    keys = np.array(list(texts), np.int64)
-    order = np.argsort(keys)
-    heard = ((levels < 0) & (levels >= WEAKEST_DBM) & (levels != unheard)).take(order, axis=1)
-    scan, column = np.nonzero(heard)
-    readings = plain_readings(keys[order][column], levels[scan, order[column]])
+    taken, keys, names_by_key = _columns_by_key(tuple(ids), which)
+    levels, texts = levels.take(taken, axis=1), dict(names_by_key)
+    heard = (levels < 0) & (levels >= WEAKEST_DBM)
+    scan, column = (heard if unheard is None else heard & (levels != unheard)).nonzero()
+    readings = plain_readings(keys[column], levels[scan, column])
     rows = blank_rows(len(levels))
     rows["scanned"] = which.bit
-    _fill(rows, columns, texts)
-    return Scans(rows, offsets_of(np.bincount(scan, minlength=len(rows))), readings, texts)
+    if columns:
+        _fill(rows, columns, texts)
+    return Scans(rows, scan.searchsorted(np.arange(len(rows) + 1)), readings, texts)
+
+
+@lru_cache(8)  # a caller that locates a row at a time gives the same names each time
+def _columns_by_key(ids: tuple[Any, ...], radio: Radio) -> tuple[Array, Array, dict[int, str]]:
+    """The columns that have not opted out, in the order of their keys; those keys; and their names."""
+    usable = np.flatnonzero([not opted_out(label_of(name)) for name in ids])
+    texts = dict(IDENTIFY[radio](label_of(ids[column])) for column in usable)
+    if len(texts) != len(usable):
+        raise InputError("two columns name the same transmitter")
+    keys = np.array(list(texts), np.int64)
+    return usable[keys.argsort()], np.sort(keys), texts
 
 
 def filler_of(scans: Scans, transmitters: int) -> float | None:

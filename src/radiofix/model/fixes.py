@@ -137,7 +137,7 @@ class Fixes:
         return self._fix(self.rows[at].item(), self.ignored(at))
 
     def __iter__(self) -> Iterator[Fix]:
-        listed = self.verdicts.max(initial=0) >= _LISTED
+        listed = np.count_nonzero(self.verdicts >= _LISTED)
         for at, row in enumerate(self.rows.tolist()):
             yield self._fix(row, self.ignored(at) if listed else ())
 

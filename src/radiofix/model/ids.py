@@ -37,6 +37,8 @@ class Radio(Enum):
         self.first_key = first_kind << KIND_SHIFT
         self.end_key = min(end_kind << KIND_SHIFT, 2**63 - 1)
 
+    __hash__ = object.__hash__  # an Enum's own runs in Python, and radios are keys on the path of every fix
+
     @classmethod
     def of_key(cls, key: int) -> "Radio":
         return next(radio for radio in cls if radio.first_key <= key < radio.end_key)

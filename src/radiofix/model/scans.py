@@ -176,20 +176,22 @@ class Scans:
         )
 
 
+def _blank(dtype: np.dtype[Any], **values: int) -> bytearray:
+    """A record with NaN for each number that may be missing. As bytes: NumPy repeats records a field at a time."""
+    fields = tuple(values.get(name, np.nan if dtype[name].kind == "f" else 0) for name in dtype.names or ())
+    return bytearray(np.array(fields, dtype).tobytes())
+
+
+_BLANK_ROW, _BLANK_READING = _blank(ROW, time_us=NO_TIME), _blank(READING)
+
+
 def blank_rows(count: int) -> Array:
-    rows = np.zeros(count, ROW)
-    rows["time_us"] = NO_TIME
-    for name in ROW.names or ():
-        if ROW[name].kind == "f":
-            rows[name] = np.nan
-    return rows
+    return np.frombuffer(_BLANK_ROW * count, ROW)
 
 
 def plain_readings(keys: Array, rssi_dbm: Array) -> Array:
-    readings = np.zeros(len(keys), READING)
-    readings["key"] = keys
-    readings["rssi_dbm"] = rssi_dbm
-    readings["age_s"] = readings["frequency_mhz"] = readings["range_m"] = readings["range_sd_m"] = np.nan
+    readings = np.frombuffer(_BLANK_READING * len(keys), READING)
+    readings["key"], readings["rssi_dbm"] = keys, rssi_dbm
     return readings
 
 

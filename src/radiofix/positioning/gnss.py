@@ -1,5 +1,7 @@
 """The device's own satellite fix, with a radius that allows for its age."""
 
+import math
+
 import numpy as np
 
 from radiofix.model.fixes import Fixes, Reason
@@ -19,12 +21,12 @@ class GnssModule:
     rank = 10
 
     def locate(self, scans: Scans, options: Options) -> Fixes | None:
-        lat, lon = scans.rows["gnss_lat"], scans.rows["gnss_lon"]
-        missing = np.isnan(lat)
-        if missing.all():
+        lat = scans.rows["gnss_lat"]
+        if all(map(math.isnan, lat.tolist())):  # for one scan, a fifth of NumPy's time
             return None
+        lon = scans.rows["gnss_lon"]
         # Receivers with no fix report 0, 0.
-        present = ~missing & ((lat != 0) | (lon != 0))
+        present = ~np.isnan(lat) & ((lat != 0) | (lon != 0))
         accuracy_m, age_s = scans.rows["gnss_accuracy_m"], np.fmax(scans.rows["gnss_age_s"], 0)
         accuracy_m = np.where(accuracy_m > 0, accuracy_m, _UNSTATED_ACCURACY_M)
         fixes = Fixes.blank(scans)

@@ -105,20 +105,18 @@ class Locator:
         answers = [
             (module, found) for module in self._modules if (found := module.locate(queries, options)) is not None
         ]
-        fixes = Fixes.blank(queries)
+        fixes, count, gnss, sources = Fixes.blank(queries), len(queries.rows), -1, np.empty(len(answers), np.int64)
         fixes.texts.update(self._texts)
-        count, gnss = len(queries.rows), -1
         for number, (module, answer) in enumerate(answers):
             if len(answer.rows) != count:
                 raise PluginError(f"module {module.name} gave {len(answer)} fixes for {count} scans")
             if self.site.georeference:
                 _fill_both_frames(answer.rows, self.site.georeference)
-            gnss = number if module is self._gnss else gnss
+            gnss, sources[number] = number if module is self._gnss else gnss, self._keys[module.name]
             np.maximum(fixes.verdicts, answer.verdicts, out=fixes.verdicts)
             fixes.texts.update(answer.texts)
         # Joined as bytes: NumPy copies records a field at a time.
         stacked = np.ndarray((len(answers), count), FIX, b"".join([answer.rows.tobytes() for _, answer in answers]))
-        sources = np.array([self._keys[module.name] for module, _ in answers], np.int64)
         cascade = options.policy == "cascade"
         used = combine(stacked, sources, gnss, cascade, queries.rows, queries.offsets, self._site_key, fixes.rows)
         name_places(fixes, self.sites)

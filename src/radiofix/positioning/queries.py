@@ -23,28 +23,32 @@ _USED, _STALE = int(Verdict.USED), int(Verdict.STALE)
 
 
 class Queries(NamedTuple):
-    """`sources[i]` is the reading that entry i of `heard` came from."""
-
     heard: Observations
-    sources: Array
+    which: Array  # [query] its scan
+    sources: Array  # [entry of `heard`] the reading that it came from
 
 
 def route(scans: Scans, radio: Radio, layer: Layer, fixes: Array) -> Array:
     """Each scan's tile, or NO_TILE. Writes to `fixes` the reason that holds until a tile does better."""
-    return _route(
+    tiles = np.empty(len(fixes), np.int64)
+    _route(
         scans.rows, scans.offsets, scans.readings, radio.bit, radio.first_key, radio.end_key,
-        *layer.index, len(layer.tiles), fixes,
+        *layer.index, len(layer.tiles), fixes, tiles,
     )  # fmt: skip
+    return tiles
 
 
-def select(fixes: Fixes, which: Array, radio: Radio, view: View, always: bool) -> Queries:
-    """The fresh readings of queries `which` that a tile knows. Records its verdicts."""
+def select(fixes: Fixes, tiles: Array, tile: int, radio: Radio, view: View, always: bool) -> Queries:
+    """The scans that were routed to one tile, with the fresh readings that it knows. Records its verdicts."""
     scans = fixes.queries
-    offsets, entries, partial, sources = _select(
-        scans.rows, scans.offsets, scans.readings, scans.spread, which, radio.first_key, radio.end_key,
-        view.keys, view.known, always, fixes.rows, fixes.verdicts,
+    count, most = len(tiles), len(scans.readings)
+    which, offsets, partial = np.empty(count, np.int64), np.empty(count + 1, np.int64), np.empty(count, bool)
+    entries, sources = np.empty(most, ENTRY), np.empty(most, np.int64)
+    count, most = _select(
+        scans.rows, scans.offsets, scans.readings, scans.spread, tiles, tile, radio.first_key, radio.end_key,
+        view.keys, view.known, always, fixes.rows, fixes.verdicts, which, offsets, entries, partial, sources,
     )  # fmt: skip
-    return Queries(observations(offsets, entries, partial), sources)
+    return Queries(observations(offsets[: count + 1], entries[:most], partial[:count]), which[:count], sources[:most])
 
 
 @kernel
@@ -61,12 +65,14 @@ def first_at_least(keys: Array, key: int) -> int:
 @kernel
 def _route(
     rows: Array, offsets: Array, readings: Array, bit: int, first_key: int, end_key: int,
-    keys: Array, owners: Array, shares: Array, tile_count: int, fixes: Array,
-) -> Array:  # fmt: skip
+    keys: Array, owners: Array, shares: Array, tile_count: int, fixes: Array, tiles: Array,
+) -> None:  # fmt: skip
     """Each reading votes for the tiles in which its transmitter was surveyed, a fresh strong one most."""
-    tiles = np.full(len(rows), NO_TILE)
-    votes, voter = np.empty(tile_count), np.full(tile_count, -1)
+    votes, voter = np.empty(tile_count), np.empty(tile_count, np.int64)
+    for tile in range(tile_count):
+        voter[tile] = -1
     for scan in range(len(rows)):
+        tiles[scan] = NO_TILE
         if not rows[scan]["scanned"] & bit:
             continue
         first, end = radio_span(readings, offsets[scan], offsets[scan + 1], first_key, end_key)
@@ -85,22 +91,20 @@ def _route(
                 if tiles[scan] == NO_TILE or votes[tile] > votes[tiles[scan]]:
                     tiles[scan] = tile
                 at += 1
-    return tiles
 
 
 @kernel
 def _select(
-    rows: Array, offsets: Array, readings: Array, spread: Array, which: Array, first_key: int, end_key: int,
+    rows: Array, offsets: Array, readings: Array, spread: Array, tiles: Array, tile: int, first_key: int, end_key: int,
     keys: Array, known: Array, always: bool, fixes: Array, verdicts: Array,
-) -> tuple[Array, Array, Array, Array]:  # fmt: skip
-    most = 0
-    for scan in which:
-        most += offsets[scan + 1] - offsets[scan]
-    ends, partial = np.zeros(len(which) + 1, np.int64), np.empty(len(which), np.bool_)
-    entries, sources = np.empty(most, ENTRY), np.empty(most, np.int64)
-    count = 0
-    for query, scan in enumerate(which):
-        partial[query] = rows[scan]["partial"] != 0
+    which: Array, ends: Array, entries: Array, partial: Array, sources: Array,
+) -> tuple[int, int]:  # fmt: skip
+    """Fills the last five, and returns the numbers of queries and entries."""
+    queries = count = ends[0] = 0
+    for scan in range(len(tiles)):
+        if tiles[scan] != tile:
+            continue
+        which[queries], partial[queries] = scan, rows[scan]["partial"] != 0
         first, end = radio_span(readings, offsets[scan], offsets[scan + 1], first_key, end_key)
         # With `always`, stale readings are a last resort.
         for limit_s in (age_limit_s(readings, first, end, MAX_AGE_S), np.inf):
@@ -119,7 +123,8 @@ def _select(
                 if rule["verdict"] != _USED:
                     entry["share"], fixes[scan]["reason"] = 0.0, _TOO_FEW
                 count += 1
-            if count > ends[query] or not always:
+            if count > ends[queries] or not always:
                 break
-        ends[query + 1] = count
-    return ends, entries[:count], partial, sources[:count]
+        queries += 1
+        ends[queries] = count
+    return queries, count

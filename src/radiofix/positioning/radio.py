@@ -30,6 +30,7 @@ _THRESHOLDS_DBM = {"wifi": -90, "ble": -90, "gsm": -103, "wcdma": -111, "lte": -
 _THRESHOLD_BY_KIND = np.array([_THRESHOLDS_DBM.get(kind, 0) for kind in KINDS])
 _EXPLAINED_NEIGHBOURS = 5
 _OUTSIDE = int(Reason.OUTSIDE_SURVEY)
+_WGS84 = Frame.WGS84
 _INCONSISTENT = int(Verdict.INCONSISTENT)
 
 
@@ -49,8 +50,7 @@ class RadioModule:
         (number,) = self._answer(fixes, options).tolist()
         if number == NO_TILE:
             return ()
-        tile = self._layer.tiles[number]()
-        answers = self._locate_in(tile, np.arange(1), fixes, options, _EXPLAINED_NEIGHBOURS)
+        tile, answers = self._locate_in(number, np.array([number]), fixes, options, _EXPLAINED_NEIGHBOURS)
         return tuple(
             Neighbour(position_at(tile, answers.spots[at]), round(weight, 4))
             for at, weight in answers.nearest[0].tolist()
@@ -74,47 +74,50 @@ class RadioModule:
         return homes
 
     def _locate_by_tile(self, numbers: Array, fixes: Fixes, options: Options) -> None:
-        for number in set(numbers.tolist()) - {NO_TILE}:
-            self._locate_in(self._layer.tiles[number](), (numbers == number).nonzero()[0], fixes, options, 0)
+        for number in set(numbers.tolist()):
+            if number != NO_TILE:
+                self._locate_in(number, numbers, fixes, options, 0)
 
     def _strong_count(self, scans: Scans) -> Array:
         strong = scans.readings["rssi_dbm"] > _THRESHOLD_BY_KIND[scans.readings["key"] >> KIND_SHIFT]
         return np.bincount(owners_of(scans.offsets), strong & fresh_readings(scans, self._radio), len(scans))
 
-    def _locate_in(self, tile: Tile, which: Array, fixes: Fixes, options: Options, neighbours: int) -> Answers:
+    def _locate_in(
+        self, number: int, numbers: Array, fixes: Fixes, options: Options, neighbours: int
+    ) -> tuple[Tile, Answers]:
+        tile, smoothed = self._layer.tiles[number](), not reads_survey(options)
         # Learnt patterns are part of the smoothed map alone.
-        corrections = self._corrections.unlearnt if reads_survey(options) else self._corrections
+        corrections = self._corrections if smoothed else self._corrections.unlearnt
         view = view_of(tile, corrections)
-        queries, sources = select(fixes, which, self._radio, view, options.always)
+        queries, which, sources = select(fixes, numbers, number, self._radio, view, options.always)
         if options.vote:
             erroneous = vote(tile, self._radio, queries, options)
             fixes.verdicts[sources[erroneous]] = Verdict.VOTE
             queries = queries.without(erroneous)
         corrected, guarded = view.of(tile), options.min_routers > 1 and self._radio is not Radio.CELL
         # A track takes in the likeliest nodes, unless ranges have overruled them.
-        posterior = not (neighbours or reads_survey(options) or len(corrected.ranges.anchors))
+        posterior = smoothed and not (neighbours or len(corrected.ranges.anchors))
         neighbours = NODES if posterior else neighbours or int(guarded)
         answers = METHODS[options.method].estimate(corrected, self._radio, queries, options, neighbours)
-        if not reads_survey(options):
+        if smoothed:
             _add_positions(corrected, queries, fixes.queries.readings, sources, answers.estimates)
         if guarded:
             routers = routers_in(tile, corrections)
             too_few = short_of_routers(
                 corrected, routers, queries, answers, options.min_routers, fixes.queries, sources
             )
-            if too_few.any():
+            if np.count_nonzero(too_few):
                 fixes.rows["reason"][which[too_few & (np.diff(queries.offsets) > 0)]] = Reason.TOO_FEW_TRANSMITTERS
                 answers.estimates["transmitters"][too_few] = answers.nearest["weight"][too_few] = 0
                 # Which readings went against the fix would be a clue to where it was.
                 answers.wrong[too_few[owners_of(queries.offsets)]] = False
-        fixes.verdicts[sources[answers.wrong]] = _INCONSISTENT
-        survey, geographic = tile.survey, tile.frame == Frame.WGS84
+        survey = tile.survey
         _write(
-            answers.estimates, survey.floors, survey.places, survey.basis, geographic, options.always, which, fixes.rows
-        )
-        _write_nodes(answers.estimates, answers.nearest, answers.spots, survey.floors, posterior, which, fixes.rows)
+            *answers, survey.floors, survey.places, survey.basis, tile.frame == _WGS84, options.always, posterior,
+            which, sources, fixes.rows, fixes.verdicts,
+        )  # fmt: skip
         fixes.texts.update(tile.texts)
-        return answers
+        return tile, answers
 
 
 def _add_positions(tile: Tile, queries: Observations, readings: Array, sources: Array, estimates: Array) -> None:
@@ -140,7 +143,7 @@ def position_at(tile: Tile, spot: Array) -> Position:
     floor = survey.floors[spot["floor"]]
     coordinates = (np.nan,) * 4
     if floor["mapped"]:
-        coordinates = _coordinates(survey.basis, tile.frame == Frame.WGS84, float(spot["x_m"]), float(spot["y_m"]))
+        coordinates = _coordinates(survey.basis, tile.frame == _WGS84, float(spot["x_m"]), float(spot["y_m"]))
     labels = (tile.texts.get(int(key)) for key in (floor["floor"], floor["building"], survey.places[spot["place"]]))
     return position_of(*coordinates, *labels)
 
@@ -156,9 +159,12 @@ def _coordinates(basis: Array, geographic: bool, x_m: float, y_m: float) -> tupl
 
 @kernel
 def _write(
-    estimates: Array, floors: Array, places: Array, basis: Array, geographic: bool, always: bool, which: Array,
-    fixes: Array,
+    estimates: Array, wrong: Array, nearest: Array, spots: Array, floors: Array, places: Array, basis: Array,
+    geographic: bool, always: bool, posterior: bool, which: Array, sources: Array, fixes: Array, verdicts: Array,
 ) -> None:  # fmt: skip
+    for at in range(len(wrong)):
+        if wrong[at]:
+            verdicts[sources[at]] = _INCONSISTENT
     for query, estimate in enumerate(estimates):
         if not estimate["transmitters"]:
             continue
@@ -175,15 +181,7 @@ def _write(
         if floor["mapped"]:
             x_m, y_m, lat, lon = _coordinates(basis, geographic, float(estimate["x_m"]), float(estimate["y_m"]))
             fix["x_m"], fix["y_m"], fix["lat"], fix["lon"], fix["radius_m"] = x_m, y_m, lat, lon, estimate["radius_m"]
-
-
-@kernel
-def _write_nodes(
-    estimates: Array, nearest: Array, spots: Array, floors: Array, posterior: bool, which: Array, fixes: Array
-) -> None:
-    for query, estimate in enumerate(estimates):
-        fix = fixes[which[query]]
-        for rank in range(NODES if estimate["transmitters"] else 0):
+        for rank in range(NODES):
             fix["node_shares"][rank] = 0
             if posterior:
                 near = nearest[query, rank]

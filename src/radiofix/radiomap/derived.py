@@ -16,7 +16,7 @@ _results: WeakKeyDictionary[Survey, dict[Hashable, Any]] = WeakKeyDictionary()
 
 def derived(tile: Tile, key: Hashable, derive: Callable[[], T]) -> T:
     """Threads may derive one result twice, and get equal ones."""
-    kept = _results.setdefault(tile.survey, {})
+    kept = _results.get(tile.survey) or _results.setdefault(tile.survey, {})
     result: T | None = kept.get(key)
     if result is None:
         if len(kept) >= _KEPT_PER_TILE:

@@ -7,7 +7,6 @@ import numpy as np
 
 from radiofix.radiomap.smoothed_map import (
     ABSENT,
-    BOUND_BYTES,
     MEAN_FLOOR_DB,
     MEAN_STEP_DB,
     MIN_RATE,
@@ -31,9 +30,9 @@ class Patterns(NamedTuple):
 
 def patterns_of(smoothed: SmoothedMap, transmitters: Array, nodes: Array) -> Patterns:
     offsets, postings = take_rows(smoothed.postings, transmitters)
-    rows = np.full((len(transmitters), smoothed.block_miss.shape[1] // LANES, LANES), -1, np.int32)
+    rows = np.full((len(transmitters), -(-len(smoothed.spots) // LANES**2), LANES), -1, np.int32)
     rows[owners_of(offsets), smoothed.group[postings]] = smoothed.row.reshape(-1, LANES)[postings]
-    rows = rows.reshape(len(transmitters), smoothed.block_miss.shape[1])[:, nodes // LANES]
+    rows = rows[:, nodes // LANES**2, nodes // LANES % LANES]
     which, at = (rows >= 0).nonzero()
     mean, rarity, _ = smoothed.rows.reshape(-1, 3, LANES)[rows[which, at], :, nodes[at] % LANES].T
     patterns = Patterns(np.zeros(rows.shape, np.float32), np.full(rows.shape, smoothed.quiet_dbm, np.float32))
@@ -56,10 +55,7 @@ def with_patterns(
     """
     real = smoothed.prior > 0
     owners = owners_of(smoothed.postings)
-    old_bounds, old_rows = smoothed.bounds.copy(), smoothed.rows.copy()
-    unmissed = np.isin(owners, excused)
-    blameless = smoothed.row.reshape(-1, LANES)[unmissed]
-    old_bounds.reshape(-1, BOUND_BYTES)[unmissed, MISS : MISS + LANES] = 0
+    old_rows, blameless = smoothed.rows.copy(), smoothed.row.reshape(-1, LANES)[np.isin(owners, excused)]
     old_rows.reshape(-1, ROW_BYTES)[blameless[blameless >= 0], MISS : MISS + LANES] = 0
 
     parts = [(np.empty(0, np.uint8), np.empty(0, np.int64), np.empty(0, np.int64))]
@@ -67,7 +63,7 @@ def with_patterns(
         rows, blocks = _rows(rate * real, level_dbm - smoothed.quiet_dbm)
         parts.append((rows, blocks, np.full(len(blocks), number)))
     rows, block, transmitter = (np.concatenate(column) for column in zip(*parts, strict=True))
-    postings, group, bounds, row, _ = index_rows(rows, transmitter, block, transmitters, real)
+    postings, group, bounds, row, _ = index_rows(rows, transmitter, block, transmitters)
     row = np.where(row < 0, row, row + len(smoothed.rows) // ROW_BYTES)
 
     all_owners = np.concatenate([owners, owners_of(postings)])
@@ -76,7 +72,7 @@ def with_patterns(
     corrected = smoothed._replace(
         postings=offsets_of(np.bincount(all_owners[kept], minlength=transmitters)),
         group=frozen(np.concatenate([smoothed.group, group])[kept]),
-        bounds=frozen(np.concatenate([old_bounds, bounds]).reshape(-1, BOUND_BYTES)[kept].ravel()),
+        bounds=frozen(np.concatenate([smoothed.bounds, bounds]).reshape(-1, ROW_BYTES)[kept].ravel()),
         row=frozen(np.concatenate([smoothed.row, row]).reshape(-1, LANES)[kept].ravel()),
         rows=frozen(np.concatenate([old_rows, rows])),
     )

@@ -12,28 +12,31 @@ import numpy as np
 from radiofix.radiomap.noise import NoiseModel
 from radiofix.util.arrays import Array, frozen, group_by, offsets_of
 from radiofix.util.jit import finite_kernel, inner_kernel
-from radiofix.util.lanes import LANES, Lanes, load, store
+from radiofix.util.lanes import LANES, Words, excess, floats, load, store
 
 MIN_RATE = 0.01  # a transmitter that is heard less often is absent
 MAX_RATE = 0.8  # any transmitter may drop out of a scan
 MOST_MARGIN_DB = 30.0  # or be switched off, so the silence of a louder one says no more
 
-# A row is [mean, rarity, miss] x LANES; a row of bounds is [lowest mean, rarity, miss, highest mean] x LANES.
-# For a hearing rate p, the rarity is −ln p and the miss is −ln(1 − MAX_RATE p).
-MEAN, RARITY, MISS, HIGHEST = (part * LANES for part in range(4))
+# A row is [mean, rarity, miss] x LANES. For a hearing rate p, the rarity is −ln p and the miss is −ln(1 − MAX_RATE p).
+# A row of bounds is [middle of a block's means, its least rarity, how far its means lie from that middle] x LANES.
+MEAN, RARITY, MISS = (part * LANES for part in range(3))
+TOLERANCE = MISS
 ROW_BYTES = 3 * LANES
-BOUND_BYTES = 4 * LANES
 MEAN_STEP_DB = 0.5
 MEAN_FLOOR_DB = 30.0  # byte 0 lies this far below the quiet level
 RARITY_STEP = 1 / 16
 MISS_STEP = 1 / 128
+SUMMED_MISS_STEP = 128  # in units of `miss_cost`
 ABSENT = 255  # as a rarity
 # What silence costs depends on the weakest level that the device hears, which is rounded to one of these limits.
 LIMITS = 20
 LIMIT_STEP_DB = 5.0
+LIMIT_STEPS = round(LIMIT_STEP_DB / MEAN_STEP_DB)
 
+_MOST_MARGIN = round(MOST_MARGIN_DB / MEAN_STEP_DB)
 _F: Any = np.float32
-_UNSUMMED = frozen(np.empty((0, 0), np.float32))
+_UNSUMMED = frozen(np.empty(0, np.uint16))
 
 
 class SmoothedMap(NamedTuple):
@@ -41,7 +44,7 @@ class SmoothedMap(NamedTuple):
     prior: Array  # [node]; 0 for padding
     postings: Array  # [transmitter + 1] offsets into the next three
     group: Array  # [posting]
-    bounds: Array  # [posting * BOUND_BYTES]
+    bounds: Array  # [posting * ROW_BYTES]
     row: Array  # [posting * LANES] of `rows` for each block, or -1
     rows: Array  # [row * ROW_BYTES]
     example_offsets: Array  # [node + 1] into the next
@@ -51,12 +54,11 @@ class SmoothedMap(NamedTuple):
     noise: NoiseModel
     quiet_dbm: float  # about the weakest level that the survey heard
     width_m: float
-    node_miss: Array = _UNSUMMED  # [limit, node] the sum of its `miss_cost`s: the cost of hearing nothing there
-    block_miss: Array = _UNSUMMED  # [limit, block] the least that this can be in a block
+    node_miss: Array = _UNSUMMED  # [block, limit, lane] the sum of its `miss_cost`s: the cost of hearing nothing there
 
 
 def index_rows(
-    rows: Array, transmitter: Array, block: Array, transmitters: int, real: Array
+    rows: Array, transmitter: Array, block: Array, transmitters: int, *_: Any
 ) -> tuple[Array, Array, Array, Array, Array]:
     """`postings`, `group`, `bounds`, `row` and `rows`, from each row's transmitter and block."""
     firsts, posting = group_by(transmitter, block // LANES)
@@ -64,60 +66,42 @@ def index_rows(
     row[posting * LANES + block % LANES] = np.arange(len(block))
     group = (block[firsts] // LANES).astype(np.int32)
     postings = offsets_of(np.bincount(transmitter[firsts], minlength=transmitters))
-    bounds = bound_rows(rows, row, group, real)
+    bounds = _bound_rows(rows, row)
     return postings, frozen(group), frozen(bounds), frozen(row), frozen(rows)
 
 
 def with_misses(smoothed: SmoothedMap) -> SmoothedMap:
-    """The map with `node_miss` and `block_miss` summed anew from its postings."""
-    node_miss, block_miss = _sum_misses(smoothed)
-    return smoothed._replace(node_miss=frozen(node_miss), block_miss=frozen(block_miss))
+    """The map with `node_miss` summed anew from its postings."""
+    sums = np.zeros(len(smoothed.spots) * LIMITS, np.float32)
+    _sum_misses(smoothed.group, smoothed.row, smoothed.rows, sums)
+    return smoothed._replace(node_miss=frozen(np.minimum(sums / SUMMED_MISS_STEP + 0.5, 65_535).astype(np.uint16)))
 
 
 @inner_kernel
-def expected_at(smoothed: SmoothedMap, transmitter: int, node: int) -> tuple[float, float]:
-    """A transmitter's rarity and mean level at one node. Where it is absent, the level is the quiet one."""
+def is_heard(postings: Array, group: Array, row: Array, rows: Array, transmitter: int, node: int) -> bool:
+    """Whether the map with these arrays ever hears a transmitter at a node."""
     block = node // LANES
-    for posting in range(smoothed.postings[transmitter], smoothed.postings[transmitter + 1]):
-        number = smoothed.row[posting * LANES + block % LANES]
-        if smoothed.group[posting] == block // LANES and number >= 0:
-            start = number * ROW_BYTES + node % LANES
-            if smoothed.rows[start + RARITY] != ABSENT:
-                height_db = smoothed.rows[start + MEAN] * MEAN_STEP_DB - MEAN_FLOOR_DB
-                return smoothed.rows[start + RARITY] * RARITY_STEP, smoothed.quiet_dbm + height_db
-    return ABSENT * RARITY_STEP, smoothed.quiet_dbm
+    for posting in range(postings[transmitter], postings[transmitter + 1]):
+        number = row[posting * LANES + block % LANES]
+        if group[posting] == block // LANES and number >= 0:
+            return bool(rows[number * ROW_BYTES + RARITY + node % LANES] != ABSENT)
+    return False
 
 
 @inner_kernel
-def limit_steps(limit: int) -> float:
-    """One of the LIMITS, in the steps of a mean."""
-    steps: float = _F(limit * LIMIT_STEP_DB / MEAN_STEP_DB)
-    return steps
-
-
-@inner_kernel
-def miss_cost(miss: Lanes, mean: Lanes, limit: float) -> Lanes:
+def miss_cost(miss: Words, mean: Words, limit: int) -> Words:
     """Silence says more, the further above the device's limit the transmitter should be. All are in steps."""
-    return miss * min(max(mean - limit, 0.0), MOST_MARGIN_DB / MEAN_STEP_DB)
+    return miss * min(excess(mean, limit * LIMIT_STEPS), _MOST_MARGIN)
 
 
 @finite_kernel
-def _sum_misses(smoothed: SmoothedMap) -> tuple[Array, Array]:
-    nodes, row, rows, bounds = len(smoothed.spots), smoothed.row, smoothed.rows, smoothed.bounds
-    node_miss = np.zeros((LIMITS, nodes), np.float32)
-    block_miss = np.zeros((LIMITS, -(-nodes // LANES**2) * LANES), np.float32)
-    for posting, group in enumerate(smoothed.group):
-        lowest, least = load(bounds, posting * BOUND_BYTES + MEAN), load(bounds, posting * BOUND_BYTES + MISS)
-        for limit in range(LIMITS):
-            here = limit * block_miss.shape[1] + group * LANES
-            store(block_miss, here, load(block_miss, here) + miss_cost(least, lowest, limit_steps(limit)))
-        for lane, number in enumerate(row[posting * LANES : (posting + 1) * LANES]):
-            if number >= 0:
-                mean, miss = load(rows, number * ROW_BYTES + MEAN), load(rows, number * ROW_BYTES + MISS)
-                for limit in range(LIMITS):
-                    here = limit * nodes + (group * LANES + lane) * LANES
-                    store(node_miss, here, load(node_miss, here) + miss_cost(miss, mean, limit_steps(limit)))
-    return node_miss, block_miss
+def _sum_misses(group: Array, row: Array, rows: Array, sums: Array) -> None:
+    for at in range(len(row)):
+        if row[at] >= 0:
+            mean, miss = load(rows, row[at] * ROW_BYTES + MEAN), load(rows, row[at] * ROW_BYTES + MISS)
+            for limit in range(LIMITS):
+                here = ((group[at // LANES] * LANES + at % LANES) * LIMITS + limit) * LANES
+                store(sums, here, load(sums, here) + floats(miss_cost(miss, mean, limit)))
 
 
 @inner_kernel
@@ -138,22 +122,15 @@ def write_row(sums: Array, start: int, totals: Array, rows: Array, at: int) -> b
 
 
 @finite_kernel
-def bound_rows(rows: Array, row: Array, group: Array, real: Array) -> Array:
-    """The most favourable value over each block's nodes."""
-    bounds = np.zeros(len(group) * BOUND_BYTES, np.uint8)
-    for posting in range(len(group)):
-        for lane in range(LANES):
-            block = group[posting] * LANES + lane
-            lowest, highest, rarity, miss = 255, 0, ABSENT, 0
-            if row[posting * LANES + lane] >= 0:
-                start, miss = row[posting * LANES + lane] * ROW_BYTES, 255
-                for node in range(LANES):
-                    present = rows[start + RARITY + node] != ABSENT
-                    lowest = min(lowest, rows[start + MEAN + node] if present else 255)
-                    highest = max(highest, rows[start + MEAN + node])
-                    rarity = min(rarity, rows[start + RARITY + node])
-                    miss = min(miss, rows[start + MISS + node] if real[block * LANES + node] else 255)
-            at = posting * BOUND_BYTES + lane
-            bounds[at + MEAN], bounds[at + RARITY] = lowest, rarity
-            bounds[at + MISS], bounds[at + HIGHEST] = miss, highest
+def _bound_rows(rows: Array, row: Array) -> Array:
+    bounds = np.empty(len(row) // LANES * ROW_BYTES, np.uint8)
+    for slot in range(len(row)):
+        lowest, highest, rarity, start = 255, 0, ABSENT, row[slot] * ROW_BYTES
+        for node in range(LANES if start >= 0 else 0):
+            present = rows[start + RARITY + node] != ABSENT
+            lowest = min(lowest, rows[start + MEAN + node] if present else 255)
+            highest = max(highest, rows[start + MEAN + node])
+            rarity = min(rarity, rows[start + RARITY + node])
+        at, middle = slot // LANES * ROW_BYTES + slot % LANES, (lowest + highest) // 2
+        bounds[at + MEAN], bounds[at + RARITY], bounds[at + TOLERANCE] = middle, rarity, max(highest - middle, 0)
     return bounds

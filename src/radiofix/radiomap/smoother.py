@@ -77,7 +77,7 @@ def smooth(survey: Survey, width_m: float, noise: NoiseModel) -> SmoothedMap:
     smoothed = SmoothedMap(
         frozen(nodes),
         frozen(prior.astype(np.float32)),
-        *index_rows(rows, owners[:, 0], owners[:, 1], transmitters, real),
+        *index_rows(rows, owners[:, 0], owners[:, 1], transmitters),
         *_examples(point_nodes[members], np.where(mapped, vagueness, _MOST_HALVINGS), len(nodes)),
         frozen(peaks_dbm),
         whereabouts,

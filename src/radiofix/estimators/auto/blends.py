@@ -20,14 +20,23 @@ _F: Any = np.float32
 class Room(NamedTuple):
     """Arrays that one scan after another uses."""
 
-    powers: Array  # [transmitter] zeros, between scans
+    powers: Array  # [transmitter] the query's; 0 if it was not heard, and −1 if it is left out on both sides
     distances: Array  # [NEIGHBOURS]
     nearest: Array
 
 
 @finite_kernel
-def room_for(transmitters: int) -> Room:
-    return Room(np.zeros(transmitters, np.float32), np.empty(NEIGHBOURS), np.empty(NEIGHBOURS, np.int64))
+def room_for(postings: Array) -> Room:
+    powers = np.empty(len(postings), _F)
+    for transmitter in range(len(postings) - 1):
+        powers[transmitter] = _unheard(postings, transmitter)
+    return Room(powers, np.empty(NEIGHBOURS, _F), np.empty(NEIGHBOURS, np.int64))
+
+
+@inner_kernel
+def _unheard(postings: Array, transmitter: int) -> float:
+    """What the monitor has taken off the map is no longer part of the survey's scans."""
+    return 0.0 if postings[transmitter] < postings[transmitter + 1] else -1.0
 
 
 @inner_kernel
@@ -49,26 +58,28 @@ def toward_neighbours(
     powers, distances, nearest = room
     answer, silence_dbm, own = out[0], _F(smoothed.quiet_dbm - SILENCE_DB), _F(0)
     for at, entry in enumerate(heard):
-        if wrong[at]:
-            powers[entry["transmitter"]] = -1  # left out on both sides
+        if wrong[at] or powers[entry["transmitter"]] < 0:
+            powers[entry["transmitter"]] = -1
         elif entry["transmitter"] < len(smoothed.peaks_dbm):
             powers[entry["transmitter"]] = entry["share"] * _power(entry["rssi_dbm"] - offset_db, silence_dbm)
             own += powers[entry["transmitter"]]
     for rank in range(NEIGHBOURS):
         distances[rank], nearest[rank] = 1, 0
-    offsets, entries, postings = scans.offsets, scans.entries, smoothed.postings
+    offsets, entries = scans.offsets, scans.entries
     for node in nodes:
         for example in range(smoothed.example_offsets[node], smoothed.example_offsets[node + 1]):
             scan, common, total = smoothed.examples[example], _F(0), own
             for at in range(np.uint64(offsets[scan]), np.uint64(offsets[scan + 1])):
-                transmitter, power = np.uint32(entries[at]["transmitter"]), _power(entries[at]["rssi_dbm"], silence_dbm)
-                # What the monitor has taken off the map is no longer part of the survey's scans.
-                if postings[transmitter] < postings[transmitter + np.uint32(1)] and powers[transmitter] >= 0:
-                    common, total = common + min(power, powers[transmitter]), total + power
+                asked, power = (
+                    powers[np.uint32(entries[at]["transmitter"])],
+                    _power(entries[at]["rssi_dbm"], silence_dbm),
+                )
+                if asked >= 0:
+                    common, total = common + min(power, asked), total + power
             if common > 0:
-                _insert(distances, nearest, 1 - 2 * common / total, scan)
+                _insert(distances, nearest, _F(1) - (common + common) / total, scan)
     for entry in heard:
-        powers[entry["transmitter"]] = 0
+        powers[entry["transmitter"]] = _unheard(smoothed.postings, entry["transmitter"] + 0)
 
     weights = east_m = north_m = 0.0
     for rank, distance in enumerate(distances):

@@ -9,18 +9,30 @@ wrong reading that is no record would fit elsewhere on the map: its transmitter 
 Where half the readings are wrong, and more than two, that last term changes its sign.
 """
 
-import math
+import numpy as np
 
-from radiofix.estimators.auto.scores import Scan, gain_of
-from radiofix.radiomap.smoothed_map import MEAN_STEP_DB, RARITY_STEP, SmoothedMap, expected_at
+from radiofix.estimators.auto.scores import LEVEL_RANGE, Scan, loss_of
+from radiofix.radiomap.smoothed_map import (
+    ABSENT,
+    MEAN,
+    MEAN_FLOOR_DB,
+    MEAN_STEP_DB,
+    RARITY,
+    RARITY_STEP,
+    ROW_BYTES,
+    SmoothedMap,
+)
 from radiofix.util.arrays import Array
 from radiofix.util.jit import inner_kernel
+from radiofix.util.lanes import LANES
 
 _PER_RECORD, _PER_MOVED = 0.8, 0.5
 _DEEPER_DB = 20.0  # no device hears further below the survey's weakest level
 _FOCUS_DB = 14.0  # a reading this far below the loudest has 1/e of its say
 _CLEAR_DB = 12.0  # a reading that is off by this much is wholly a record, or wholly faded
 _NEAR_PEAK_DB = 3.0  # a record begins this far below the survey's peak, which is itself a lucky reading
+_QUIET = round(MEAN_FLOOR_DB / MEAN_STEP_DB)
+_SAY = np.exp(-np.arange(LEVEL_RANGE) * MEAN_STEP_DB / _FOCUS_DB)  # by steps below the loudest
 
 
 @inner_kernel
@@ -30,32 +42,38 @@ def _clear(excess_db: float) -> float:
 
 @inner_kernel
 def examine(
-    smoothed: SmoothedMap, heard: Array, scan: Scan, terms: Array, offset_db: float, out: Array, wrong: Array
-) -> None:
+    smoothed: SmoothedMap, heard: Array, scan: Scan, terms: Array, matches: Array, offset_db: float, out: Array,
+    wrong: Array,
+) -> None:  # fmt: skip
     """Write `transmitters`, `misfit` and `novelty` to `out[0]`, which has its node, and mark the `wrong` readings."""
-    answer, loudest_dbm = out[0], -1e9
-    for entry in heard:
-        loudest_dbm = max(loudest_dbm, entry["rssi_dbm"])
+    answer, loudest = out[0], terms[0]["level"]
+    for term in terms[: len(heard)]:
+        loudest, term["mean"], term["rarity"] = max(loudest, term["level"]), _QUIET, ABSENT
+    for match in matches:
+        start, term = match["row"] * ROW_BYTES + answer["node"] % LANES, terms[match["reading"]]
+        term["rarity"] = smoothed.rows[start + RARITY]
+        term["mean"] = _QUIET if term["rarity"] == ABSENT else smoothed.rows[start + MEAN]
     evidence, perfect, signs, moved, wrongs = float(answer["evidence"]), 0.0, 0.0, 0.0, 0
     says = 1.0  # one imagined reading that fits steadies a scan of few
     for at, entry in enumerate(heard):
         if not entry["share"]:
             continue
         answer["transmitters"] += 1
-        transmitter, level_dbm, weight = entry["transmitter"], entry["rssi_dbm"] - offset_db, terms[at]["weight"]
-        rarity, mean_dbm = expected_at(smoothed, transmitter, answer["node"])
+        transmitter, level_dbm, term = entry["transmitter"], entry["rssi_dbm"] - offset_db, terms[at]
+        mean_dbm = smoothed.quiet_dbm + (term["mean"] - _QUIET) * MEAN_STEP_DB
+        loss = loss_of(abs(level_dbm - mean_dbm) / MEAN_STEP_DB, scan.knee) / scan.units_a_nat
         # The whole surprise, so that sites of any temperature can be compared.
-        surprise, residual = terms[at]["uncut"], (level_dbm - mean_dbm) / MEAN_STEP_DB
-        gain = gain_of(scan, surprise, rarity / RARITY_STEP, residual)
-        evidence += weight * (gain - gain_of(scan, terms[at]["surprise"], rarity / RARITY_STEP, residual))
+        surprise, weight, cost = term["uncut"], term["weight"], loss + term["rarity"] * RARITY_STEP
+        gain = max(surprise - cost, 0.0)
+        evidence += weight * (gain - max(term["surprise"] - cost, 0.0))
         # A more sensitive device hears what the survey could not, and that is held against nobody.
         if 0 < smoothed.quiet_dbm - level_dbm < _DEEPER_DB and mean_dbm < smoothed.quiet_dbm + _CLEAR_DB:
             perfect += weight * gain
             continue
         perfect += weight * surprise
-        wrong[at] = gain_of(scan, surprise, 0.0, residual) < 0.01
+        wrong[at] = surprise - loss < 0.01
         peak_dbm = smoothed.peaks_dbm[transmitter] if transmitter < len(smoothed.peaks_dbm) else 0.0
-        say = entry["share"] * math.exp((entry["rssi_dbm"] - loudest_dbm) / _FOCUS_DB)
+        say = entry["share"] * _SAY[loudest - term["level"]]
         signs += say * (_PER_RECORD * _clear(level_dbm - peak_dbm + _NEAR_PEAK_DB) + _clear(mean_dbm - level_dbm))
         moved += say * (gain < surprise / 4 and level_dbm < peak_dbm)
         says, wrongs = says + say, wrongs + wrong[at]

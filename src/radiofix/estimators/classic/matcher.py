@@ -18,6 +18,7 @@ from radiofix.radiomap.observations import Observations
 from radiofix.radiomap.points import Postings
 from radiofix.util.arrays import Array, frozen, owners_of
 from radiofix.util.jit import kernel
+from radiofix.util.lanes import LANES
 
 # How the best points become one answer: the mean of k, the same weighted by 1/(ε+d), or a Gaussian kernel.
 EQUAL, INVERSE_DISTANCE, POSTERIOR = range(3)
@@ -110,7 +111,7 @@ def _match(index: _Index, asked: _Asked, out: Array, nearest: Array) -> None:
     sums = np.zeros((len(spots), 4))  # correction, twice the common level (Sørensen), shared count, visited
     points, costs = np.empty(len(spots) + 1, np.int32), np.empty(len(spots))
     picked, distances = np.empty(len(spots), np.int32), np.empty(len(spots))
-    weights, scratch = np.empty(len(spots), np.float32), np.empty((3, len(spots)), np.float32)
+    weights, scratch = np.empty(len(spots) + LANES, np.float32), np.empty((3, len(spots) + LANES), np.float32)
     tally = np.zeros(len(index.floors) + index.places, np.float32)
     most = 1 if blend == POSTERIOR else int(variants[-1])
     window = 2 * _KERNEL_WINDOW * variants[-1] ** 2 if blend == POSTERIOR else -np.inf

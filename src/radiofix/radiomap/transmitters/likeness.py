@@ -49,9 +49,10 @@ def of_one_box(levels: Levels, offsets: Array, heard: Array, texts: Mapping[int,
     """Which rows of transmitters' keys hold no two that are apart."""
     # Most pairs are apart whatever their addresses, so those are read only for the rows that remain.
     octets = np.zeros((len(heard), 5), np.int16)
-    alike = np.ones(len(offsets) - 1, np.bool_)
+    alike = np.empty(len(offsets) - 1, np.bool_)
+    alike.fill(True)
     _clear_apart(*levels, offsets, heard, octets, False, alike)
-    if alike.any():
+    if np.count_nonzero(alike):
         for at in np.flatnonzero(alike.repeat(np.diff(offsets))).tolist():
             octets[at] = _last_octets(texts.get(int(heard[at]), ""))
         _clear_apart(*levels, offsets, heard, octets, True, alike)
