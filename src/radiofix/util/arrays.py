@@ -10,7 +10,7 @@ Array = NDArray[Any]
 
 def frozen(array: Array) -> Array:
     """Mark an array read-only. Numba compiles once per mutability, so kernel inputs all agree on this one."""
-    array.setflags(False)  # by name, `write` takes three times as long
+    array.setflags(write=False)
     return array
 
 
