@@ -47,7 +47,9 @@ def _assets(connection: Connection, caller: Caller, search: Search) -> Iterator[
     rows, when_us = devices.shared(connection, ids), clock.now_us()
     if search.at is None:
         seen = {
-            row.id: _Seen(row.site_id, row.time_us, devices.fix_of(row, names)) for row in rows if row.fix is not None
+            id_: _Seen(site_id, time_us, devices.fix_in(fix, site_id, names))
+            for id_, *_, fix, site_id, time_us in rows
+            if fix is not None
         }
         inside = visits.open_visits(connection)
     else:
@@ -61,18 +63,18 @@ def _assets(connection: Connection, caller: Caller, search: Search) -> Iterator[
     places = defaultdict(list)
     for visit in inside:
         places[visit.device_id, visit.site_id].append(visit.place)
-    for row in rows:
-        last, about = seen.get(row.id), (row.name, row.label, row.tag)
+    for id_, name, label, tag, kind, _, _, _ in rows:  # several times quicker than by name
+        last = seen.get(id_)
         if last and caller.may_use(last.site_id) and (last.site_id is None or last.site_id in names):
             sighting, age_s = Sighting(moment(last.time_us), last.fix), max(when_us - last.time_us, 0) / 1e6
-            its_places = sorted(places[row.id, last.site_id])
-            yield Asset(*about, sighting, row.kind, round(age_s, 1), age_s > SILENCE_S, its_places)
+            its_places = sorted(places[id_, last.site_id])
+            yield Asset(name, label, tag, sighting, kind, round(age_s, 1), age_s > SILENCE_S, its_places)
         else:
-            yield Asset(*about, kind=row.kind, missing=True)
+            yield Asset(name, label, tag, kind=kind, missing=True)
 
 
 def _seen_at(connection: Connection, rows: Sequence[Row], time_us: int, names: Mapping[int, str]) -> dict[int, _Seen]:
-    latest_us, seen = {row.id: row.time_us for row in rows}, {}
+    latest_us, seen = {row[0]: row[-1] for row in rows}, {}
     for id_, point in history.points_at(connection, list(latest_us), time_us).items():
         heard_us = min(time_us, heard_until_us(point, latest_us[id_]))
         fix = Fix("ok", site=names.get(point.site_id or 0), radius_m=point.radius_m, position=position_of(point))

@@ -127,4 +127,4 @@ def _own(connection: Connection, caller: Caller, name: str) -> int:
 
 
 def _sighting(row: Row, names: Mapping[int, str]) -> Sighting:
-    return Sighting(moment(row.time_us), devices.fix_of(row, names))
+    return Sighting(moment(row.time_us), devices.fix_in(row.fix, row.site_id, names))

@@ -23,6 +23,7 @@ from radiofix.service.fieldwork.places import require_place
 from radiofix.service.operations.logs import audit
 from radiofix.service.site_access import usable_site
 from radiofix.store import Connection, Row, devices, versions, visits
+from radiofix.store.visits import OpenVisit, Watched
 
 MAX_RULES_A_USER = 1000
 _CONDITIONS = {"enter": ("entered",), "leave": ("left", "stayed")}  # that an event can meet
@@ -42,9 +43,8 @@ def add_rule(database: Database, caller: Caller, wanted: NewRule) -> Rule:
         site = usable_site(connection, caller, wanted.site) if wanted.site else None
         if site and wanted.place:
             require_place(connection, site, wanted.place)
-        if wanted.asset and wanted.asset not in {
-            each.name for each in visits.watched_assets(connection, [caller.user_id])
-        }:
+        shared = visits.watched_assets(connection, [caller.user_id])[caller.user_id]
+        if wanted.asset and wanted.asset not in {each.name for each in shared.values()}:
             raise NotFoundError(f"no asset named {wanted.asset!r} is shared with you - at `asset`")
         if len(visits.rules_of(connection, caller.user_id)) >= MAX_RULES_A_USER:
             raise ConflictError(f"an account may have {MAX_RULES_A_USER:,} rules")
@@ -78,15 +78,14 @@ def alerts_about(connection: Connection, changes: Sequence[Published]) -> list[l
     asset_ids = list({each.device_id or 0 for each in changes if each.user_id is None})
     if not (rules := visits.rules_in_force(connection, ("entered", "left", "stayed")) if asset_ids else ()):
         return [[] for _ in changes]
-    found = visits.watched_assets(connection, [rule.user_id for rule in rules], asset_ids)
-    assets, by_place = {(row.reader_id, row.id): row for row in found}, defaultdict(list)
+    assets, by_place = visits.watched_assets(connection, [rule.user_id for rule in rules], asset_ids), defaultdict(list)
     for rule in rules:
         by_place[rule.place].append(rule)
 
     def set_off(change: Published) -> Iterator[Published]:
         event = change.event
         for rule in (*by_place[None], *by_place[event.place]):
-            asset = assets.get((rule.user_id, change.device_id))
+            asset = assets[rule.user_id].get(change.device_id or 0)
             if not (asset and rule.condition in _CONDITIONS[event.type] and _covers(rule, asset, change.site_id)):
                 continue
             if rule.condition != "stayed":
@@ -120,10 +119,8 @@ def _lasting(connection: Connection, now_us: int) -> tuple[_Occurrences, set[tup
     if not (rules := visits.rules_in_force(connection, _LASTING)):
         return {}, set()
     names, told = devices.site_names(connection), visits.alerts_of(connection, [rule.id for rule in rules])
-    assets = defaultdict[int, dict[int, Row]](dict)
-    for row in sorted(visits.watched_assets(connection, [rule.user_id for rule in rules]), key=_arrival_us):
-        assets[row.reader_id][row.id] = row
-    by_place = defaultdict[str | None, list[Row]](list)
+    assets = visits.watched_assets(connection, [rule.user_id for rule in rules])
+    by_place = defaultdict[str | None, list[OpenVisit]](list)
     for visit in visits.open_visits(connection):
         by_place[None].append(visit)
         by_place[visit.place].append(visit)
@@ -147,20 +144,23 @@ def _lasting(connection: Connection, now_us: int) -> tuple[_Occurrences, set[tup
     return found, told
 
 
-def _silences(rule: Row, watched: Mapping[int, Row], names: Mapping[int, str], now_us: int) -> _Occurrences:
-    """`watched` are in the order in which they were last heard."""
+def _silences(rule: Row, watched: Mapping[int, Watched], names: Mapping[int, str], now_us: int) -> _Occurrences:
     found: _Occurrences = {}
+    since_us = now_us - rule.duration_s * 10**6
     for asset in watched.values():
-        if (due_us := _arrival_us(asset) + rule.duration_s * 10**6) > now_us:
-            break
-        if asset.time_us is not None and _covers(rule, asset, asset.site_id):
+        if asset.arrival_us <= since_us and asset.time_us is not None and _covers(rule, asset, asset.site_id):
+            due_us = asset.arrival_us + rule.duration_s * 10**6
             event = Event(RULE, moment(due_us), site=names.get(asset.site_id), data={"heard": moment(asset.time_us)})
-            found[rule.id, f"{asset.id} {_arrival_us(asset)}"] = partial(_alert, rule, event, asset.site_id, asset)
+            found[rule.id, f"{asset.id} {asset.arrival_us}"] = partial(_alert, rule, event, asset.site_id, asset)
     return found
 
 
 def _stays(
-    rule: Row, present: Sequence[tuple[Row, Row]], names: Mapping[int, str], now_us: int, told: set[tuple[int, str]]
+    rule: Row,
+    present: Sequence[tuple[OpenVisit, Watched]],
+    names: Mapping[int, str],
+    now_us: int,
+    told: set[tuple[int, str]],
 ) -> _Occurrences:
     found: _Occurrences = {}
     for visit, asset in present:
@@ -169,27 +169,23 @@ def _stays(
             visit.entered_us + rule.duration_s * 10**6,
         )
         # By the asset's own clock, which has run on since its last fix. That estimate can step back.
-        if key in told or due_us <= (asset.time_us or 0) + now_us - _arrival_us(asset):
+        if key in told or due_us <= (asset.time_us or 0) + now_us - asset.arrival_us:
             where = {"site": names[visit.site_id], "place": visit.place}
             event = Event(RULE, moment(due_us), entered=moment(visit.entered_us), **where)
             found[key] = partial(_alert, rule, event, visit.site_id, asset)
     return found
 
 
-def _stay(rule: Row, asset: Row, entered_us: int, place: str | None) -> str:
+def _stay(rule: Row, asset: Watched, entered_us: int, place: str | None) -> str:
     """Names an occurrence. Where the rule has the place, a new name for that makes no new occurrence."""
     return f"{asset.id} {entered_us} {'' if rule.place else place}"
 
 
-def _arrival_us(asset: Row) -> int:
-    return int(asset.received_us or asset.time_us or 0)
-
-
-def _covers(rule: Row, asset: Row, site_id: int | None) -> bool:
+def _covers(rule: Row, asset: Watched, site_id: int | None) -> bool:
     return rule.site_id in (None, site_id) and rule.kind in (None, asset.kind) and rule.asset in (None, asset.name)
 
 
-def _alert(rule: Row, about: Event, site_id: int | None, asset: Row | None) -> Published:
+def _alert(rule: Row, about: Event, site_id: int | None, asset: Watched | None) -> Published:
     data: dict[str, Any] = {"rule_id": rule.id, "when": rule.condition, **(about.data or {})}
     event = replace(about, type=RULE, rule=rule.name, asset=asset.name if asset else None, data=data)
     return Published(event, site_id, asset.id if asset else None, rule.user_id)

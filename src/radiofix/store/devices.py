@@ -67,8 +67,9 @@ def any_of(connection: Connection, ids: sa.Select[Any]) -> bool:
 
 
 def shared(connection: Connection, ids: sa.Select[Any]) -> Sequence[Row]:
-    """Each with the `fix`, `site_id` and `time_us` of any latest fix."""
-    query = sa.select(devices, *latest_fixes.c["fix", "site_id", "time_us"]).outerjoin(latest_fixes)
+    """Each one's `id`, `name`, `label`, `tag` and `kind`, and the `fix`, `site_id` and `time_us` of any latest fix."""
+    columns = *devices.c["id", "name", "label", "tag", "kind"], *latest_fixes.c["fix", "site_id", "time_us"]
+    query = sa.select(*columns).outerjoin(latest_fixes)
     return connection.execute(query.where(devices.c.id.in_(ids)).order_by(devices.c.id)).all()
 
 
@@ -170,10 +171,10 @@ def site_names(connection: Connection) -> dict[int, str]:
     return dict(connection.execute(sa.select(sites.c.id, sites.c.name)).all())
 
 
-def fix_of(row: Row, names: Mapping[int, str]) -> Fix:
+def fix_in(stored: bytes, site_id: int | None, names: Mapping[int, str]) -> Fix:
     """A stored fix, under the name that its site has now; with none, if the site has been deleted."""
-    fix = _FIX.decode(row.fix)
-    return fix if row.site_id is None else msgspec.structs.replace(fix, site=names.get(row.site_id))
+    fix = _FIX.decode(stored)
+    return fix if site_id is None else msgspec.structs.replace(fix, site=names.get(site_id))
 
 
 def _owned(table: Table, user_id: int) -> list[rows.Condition]:

@@ -16,6 +16,7 @@ from radiofix.store.tables.devices import asset_visits as visits
 from radiofix.store.tables.devices import devices
 from radiofix.store.tables.surveys import sites
 from radiofix.store.tables.visits import presences
+from radiofix.store.visits import OpenVisit
 from radiofix.util.arrays import Array
 
 # The `left_us` of a visit that goes on.
@@ -97,9 +98,10 @@ def _last_points() -> sa.Select[Any]:
     earlier = points.alias()
     began = earlier.c.device_id == devices.c.id, earlier.c.time_us <= sa.bindparam("time_us")
     last_us = sa.select(sa.func.max(earlier.c.time_us)).where(*began).correlate(devices).scalar_subquery()
-    # Materialized, or a planner may read all of an asset's points and test each.
     wanted = devices.c.id.in_(sa.bindparam("ids", expanding=True))
-    last = sa.select(devices.c.id, last_us.label("time_us")).where(wanted).cte().prefix_with("MATERIALIZED")
+    # Materialized, or PostgreSQL may read all of an asset's points and test each. SQLite would read each page twice.
+    last = sa.select(devices.c.id, last_us.label("time_us")).where(wanted).cte()
+    last = last.prefix_with("MATERIALIZED", dialect="postgresql")
     return sa.select(points).join_from(
         last, points, (points.c.device_id == last.c.id) & (points.c.time_us == last.c.time_us)
     )
@@ -235,9 +237,10 @@ def visits_during(connection: Connection, where: Where, period: Period, skip: in
     return connection.execute(query.order_by(*order).offset(skip).limit(limit)).all()
 
 
-def visits_at(connection: Connection, assets: Assets, time_us: int) -> Sequence[Row]:
+def visits_at(connection: Connection, assets: Assets, time_us: int) -> list[OpenVisit]:
     during = _visits_during(Period(time_us, time_us), visits.c.device_id.in_(assets), visits.c.left_us > time_us)
-    return connection.execute(sa.union_all(*during)).all()
+    query = sa.union_all(*(part.with_only_columns(*visits.c[OpenVisit._fields]) for part in during))
+    return list(map(OpenVisit._make, connection.execute(query).all()))
 
 
 def spans(connection: Connection, where: Where, period: Period) -> dict[str, Array]:

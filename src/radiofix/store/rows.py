@@ -4,6 +4,7 @@ A keyword matches a column: None is NULL, and a list is any of its values.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
 from typing import Any
 
 import sqlalchemy as sa
@@ -14,6 +15,8 @@ from radiofix.store.database import chunks, dialect_insert
 
 Page = tuple[Sequence[Row], int | None]
 Condition = sa.ColumnElement[bool]
+
+_upserts: dict[tuple[str, Table, bool], sa.Executable] = {}
 
 
 def _where(table: Table, match: Mapping[str, Any]) -> list[Condition]:
@@ -32,7 +35,14 @@ def find(
 
 def among(connection: Connection, column: sa.Column[Any], values: Iterable[Any]) -> list[Row]:
     """The rows that have any of these values, however many."""
-    return [row for part in chunks(list(set(values))) for row in find(connection, column.table, column.in_(part))]
+    query = _among(column)
+    return [row for part in chunks(list(set(values))) for row in connection.execute(query, {"values": part}).all()]
+
+
+@cache  # building a statement takes longer than running it
+def _among(column: sa.Column[Any]) -> sa.Select[Any]:
+    wanted = column.in_(sa.bindparam("values", expanding=True))
+    return sa.select(column.table).where(wanted).order_by(*column.table.primary_key)
 
 
 def first(connection: Connection, table: Table, /, *where: Condition, **match: Any) -> Row | None:
@@ -66,11 +76,14 @@ def add_all(connection: Connection, table: Table, rows: Sequence[Mapping[str, An
 
 def put(connection: Connection, table: Table, rows: Sequence[Mapping[str, Any]], *, adding: bool = False) -> None:
     """Insert, or where the primary key is taken overwrite that row's values or, with `adding`, add to them."""
-    if rows:
+    if not rows:
+        return
+    if (key := (connection.dialect.name, table, adding)) not in _upserts:
         new = (statement := dialect_insert(connection, table)).excluded
         others = [each for each in table.c if not each.primary_key]
         values = {each.name: each + new[each.name] if adding else new[each.name] for each in others}
-        connection.execute(statement.on_conflict_do_update(index_elements=table.primary_key, set_=values), rows)
+        _upserts[key] = statement.on_conflict_do_update(index_elements=table.primary_key, set_=values)
+    connection.execute(_upserts[key], rows)
 
 
 def change(connection: Connection, table: Table, values: Mapping[str, Any], /, *where: Condition, **match: Any) -> int:

@@ -1,7 +1,8 @@
 """The visits that have not ended, and the rules that watch them."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 from sqlalchemy import Connection
@@ -14,11 +15,34 @@ from radiofix.store.tables.surveys import sites
 from radiofix.store.tables.visits import alerts, presences, rules
 
 _OPEN = presences.c.entered_us.is_not(None)
+_WATCHED = (
+    sa.select(*devices.c["id", "name", "kind"], *latest_fixes.c["site_id", "time_us"])
+    .add_columns(sa.func.coalesce(latest_fixes.c.received_us, latest_fixes.c.time_us, 0))
+    .outerjoin(latest_fixes)
+    .where(devices.c.id.in_(sa.bindparam("ids", expanding=True)))
+)
+
+
+class Watched(NamedTuple):
+    """An asset, and any latest fix of it."""
+
+    id: int
+    name: str
+    kind: str
+    site_id: int | None
+    time_us: int | None
+    arrival_us: int
+
+
+class OpenVisit(NamedTuple):
+    device_id: int
+    site_id: int
+    place: str
+    entered_us: int
 
 
 def presences_of(connection: Connection, device_ids: Iterable[int]) -> list[Row]:
-    query = sa.select(presences).where(presences.c.device_id.in_(sa.bindparam("ids", expanding=True)))
-    return [row for part in chunks(list(device_ids)) for row in connection.execute(query, {"ids": part})]
+    return rows.among(connection, presences.c.device_id, device_ids)
 
 
 def replace_presences(connection: Connection, device_ids: Iterable[int], new: Sequence[Mapping[str, Any]]) -> None:
@@ -27,9 +51,10 @@ def replace_presences(connection: Connection, device_ids: Iterable[int], new: Se
     rows.add_all(connection, presences, new)
 
 
-def open_visits(connection: Connection, **match: Any) -> Sequence[Row]:
-    """Of people's devices too. Each has `device_id`, `site_id`, `place` and `entered_us`, which `match` may name."""
-    return rows.find(connection, presences, _OPEN, presences.c.site_id.in_(sa.select(sites.c.id)), **match)
+def open_visits(connection: Connection) -> list[OpenVisit]:
+    """Of people's devices too."""
+    query = sa.select(*presences.c[OpenVisit._fields]).where(_OPEN, presences.c.site_id.in_(sa.select(sites.c.id)))
+    return list(map(OpenVisit._make, connection.execute(query).all()))
 
 
 def silent_devices(connection: Connection, since_us: int) -> Sequence[Row]:
@@ -66,16 +91,24 @@ def remove_rule(connection: Connection, rule_id: int) -> None:
     rows.remove(connection, rules, id=rule_id)
 
 
-def watched_assets(connection: Connection, user_ids: Iterable[int], among: Sequence[int] | None = None) -> list[Row]:
-    """Each asset for each of these users with whom it is shared, as `reader_id`, and when it was last heard."""
-    query = (
-        sa.select(readers.c.user_id.label("reader_id"), *devices.c["id", "name", "kind"])
-        .add_columns(*latest_fixes.c["site_id", "time_us", "received_us"])
-        .select_from(readers.join(devices).outerjoin(latest_fixes))
-        .where(readers.c.key_id.is_(None), readers.c.user_id.in_(set(user_ids)))
-    )
-    parts = [query] if among is None else [query.where(devices.c.id.in_(part)) for part in chunks(among)]
-    return [row for part in parts for row in connection.execute(part)]
+def watched_assets(
+    connection: Connection, user_ids: Iterable[int], among: Sequence[int] | None = None
+) -> defaultdict[int, dict[int, Watched]]:
+    """For each of these users, the assets that are shared with their account, by id."""
+    # Two statements, each of which has one plan. Joined, they took quadratic time on PostgreSQL without statistics.
+    user_ids, watched = set(user_ids), defaultdict[int, dict[int, Watched]](dict)
+    whose = (readers.c.user_id, user_ids) if among is None else (readers.c.device_id, among)
+    shares = [
+        (asset_id, user_id)
+        for _, asset_id, user_id, key_id in rows.among(connection, *whose)
+        if key_id is None and user_id in user_ids
+    ]
+    parts = chunks(list({asset_id for asset_id, _ in shares}))
+    assets = {row[0]: Watched._make(row) for part in parts for row in connection.execute(_WATCHED, {"ids": part}).all()}
+    for asset_id, user_id in shares:
+        if asset_id in assets:  # or else it has just been removed
+            watched[user_id][asset_id] = assets[asset_id]
+    return watched
 
 
 def alerts_of(connection: Connection, rule_ids: Iterable[int]) -> set[tuple[int, str]]:

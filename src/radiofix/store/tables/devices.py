@@ -67,7 +67,7 @@ asset_visits = table(
     *primary(site_id=BigInteger, place=Text, lasting=Boolean, left_us=BigInteger),
     reference("device_id", "devices", primary_key=True),
     *required(entered_us=BigInteger),
-    Index("asset_visits_by_asset", "device_id", "lasting", "left_us"),
+    Index("asset_visits_by_asset", "device_id", "lasting", "left_us", "entered_us"),
     sqlite_with_rowid=False,
 )
 

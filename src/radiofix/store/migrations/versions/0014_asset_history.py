@@ -31,4 +31,4 @@ def upgrade() -> None:
         *required(entered_us=BigInteger),
         sqlite_with_rowid=False,
     )
-    op.create_index("asset_visits_by_asset", "asset_visits", ["device_id", "lasting", "left_us"])
+    op.create_index("asset_visits_by_asset", "asset_visits", ["device_id", "lasting", "left_us", "entered_us"])
