@@ -11,7 +11,8 @@ from support import RADIOFIX, at, run_in_process, run_process, write_lines
 
 from radiofix.service.surveys.imports import survey_batches
 
-HEAVY = {"alembic", "jinja2", "litestar", "matplotlib", "numba", "numpy", "polars", "scipy", "sklearn", "sqlalchemy"}
+HEAVY = {"alembic", "jinja2", "litestar", "matplotlib", "numba", "numpy", "polars", "rich", "shapely", "sklearn"}
+HEAVY |= {"scipy.linalg", "scipy.sparse", "scipy.spatial", "scipy.special", "sqlalchemy"}
 # The last moment of an import: its scans and its tiles are written, and the commit is next.
 KILLED_BEFORE_THE_COMMIT = """
 import os, signal
@@ -23,12 +24,27 @@ main()
 """
 
 
+def heavy_imports(*arguments):
+    listing = "import atexit, sys; atexit.register(lambda: print(*sys.modules)); import radiofix.__main__"
+    result = run_process(sys.executable, "-c", listing, *arguments)
+    assert (result.code, result.err) == (0, "")
+    return HEAVY.intersection(result.out.splitlines()[-1].split())
+
+
 def test_help_loads_nothing_heavy():
-    result = run_process(RADIOFIX[0], "-X", "importtime", *RADIOFIX[1:], "--help")
-    loaded = {line.rpartition("|")[2].strip().partition(".")[0] for line in result.err.splitlines()}
-    assert "locate" in result.out
-    assert "typer" in loaded
-    assert not loaded & HEAVY
+    assert heavy_imports("--help") == set()
+
+
+def test_a_terminal_is_told_of_compiling(tmp_path):
+    script = "from radiofix import cli; from radiofix.util import jit; cli.app = lambda **_: jit._nothing(); cli.main()"
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    screen, terminal = os.openpty()
+    with os.fdopen(screen, "rb", buffering=0) as shown, os.fdopen(terminal, "wb", buffering=0) as err:
+        for _ in range(2):
+            subprocess.run([sys.executable, "-c", script], stderr=err, env=environment, check=True, timeout=300)
+        err.write(b"end\n")
+        lines = list(iter(shown.readline, b"end\r\n"))
+    assert [line.split()[0] for line in lines] == [b"Compiling"]
 
 
 def test_help_prints_on_a_terminal_that_lacks_greek():

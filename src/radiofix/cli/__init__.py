@@ -26,6 +26,7 @@ from radiofix.cli import (
 from radiofix.cli.arguments import DB_HELP
 from radiofix.cli.output import checked_output, warn
 from radiofix.errors import RadiofixError
+from radiofix.util.jit import before_compiling
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -80,7 +81,9 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Collecting Numba's and SQLAlchemy's objects on the way out takes a sixth of a short command's time.
     atexit.register(gc.freeze)
-    gc.set_threshold(10_000)  # and on the way in, an eighth
+    gc.set_threshold(10_000, 100)  # and on the way in, an eighth
+    if sys.stderr and sys.stderr.isatty():
+        before_compiling[:] = [lambda: warn("Compiling the engine for its first use. Later runs start at once.")]
     try:
         with checked_output():
             app(prog_name="radiofix")

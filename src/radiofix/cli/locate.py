@@ -38,11 +38,13 @@ def locate(
     if explain and output in ("csv", "geojson", "gpx"):
         raise InputError(f"an explanation does not fit in {output.upper()}; use --format table, json or jsonl")
     from radiofix.service.maps.stored_maps import Maps
+    from radiofix.util.jit import start_without_blas
 
     maps, source = Maps(open_database(context), site), Source(file, reading)
     with progress_bar() as progress:
         maps.refresh(progress)
     maps.require_a_site()
+    start_without_blas()  # saves an eighth of the time for one scan
 
     def answers() -> Iterator[Iterable[Fix]]:
         # A bar would tear through results that are appearing on the same terminal.

@@ -1,30 +1,26 @@
-"""The one decorator through which every hot loop is compiled."""
+"""The decorators through which every hot loop is compiled. Numba is imported when the first kernel is called."""
 
-import hashlib
-import pickle
 import sys
-import uuid
+import zlib
 from collections.abc import Callable
-from contextlib import suppress
+from functools import cached_property, update_wrapper
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, TypeVar, cast
-
-import numba
-import numpy as np
-import platformdirs
-from numba.core import caching, compiler, serialize
-from numba.core.runtime import rtsys
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 # Reordering sums lets loops use SIMD. NaN and infinity keep their meaning.
 _FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
-_digests: dict[str, str] = {}
+# What shapes every kernel. It is read now, since an upgrade may replace the files under a running server.
+TOOLS = [zlib.crc32(Path(__file__).with_name(name).read_bytes()) for name in ("jit.py", "compiler.py", "lanes.py")]
+# Each is called once, before the first kernel that is not in the cache is compiled.
+before_compiling: list[Callable[[], None]] = []
 
 
 def kernel(function: F) -> F:
     """Compile `function` on first use, free of the GIL, and keep the machine code where that is possible."""
-    return _compile(function, _FAST_MATH)
+    return cast(F, Kernel(function, fastmath=_FAST_MATH))
 
 
 def finite_kernel(function: F) -> F:
@@ -32,78 +28,45 @@ def finite_kernel(function: F) -> F:
 
     It must not call `math.hypot`: Numba would go on to use that version, blind to NaN, in every other kernel.
     """
-    return _compile(function, True)
+    return cast(F, Kernel(function, fastmath=True))
 
 
 def inner_kernel(function: F) -> F:
     """A finite kernel that makes no array. It counts no references, which takes as long as a short call."""
-    return _compile(function, True, _nrt=False)
+    return cast(F, Kernel(function, fastmath=True, _nrt=False))
 
 
-def _compile(function: F, fastmath: bool | set[str], **options: bool) -> F:
-    compiled = numba.njit(nogil=True, fastmath=fastmath, error_model="numpy", no_cfunc_wrapper=True, **options)(
-        function
-    )
-    compiled._cache = _Cache(function)
-    return cast(F, compiled)
+class Kernel:
+    def __init__(self, function: Callable[..., Any], **options: Any) -> None:
+        update_wrapper(self, function)
+        self.function, self.options = function, options
+
+    @cached_property
+    def for_python(self) -> Any:
+        from radiofix.util.compiler import dispatcher
+
+        return dispatcher(self, from_python=True)
+
+    @cached_property
+    def for_kernels(self) -> Any:
+        """Without the code that unpacks Python's objects, which takes as long to compile as a short kernel."""
+        from radiofix.util.compiler import dispatcher
+
+        return dispatcher(self, from_python=False)
+
+    __call__ = property(attrgetter("for_python"))  # a method would add a Python frame to every call
 
 
-class _Cache(caching.NullCache):  # type: ignore[misc]
-    """One file for each signature, named by all that went into it, so that any installation may use it.
-
-    Numba's own cache goes stale when a called kernel changes, fails on a folder that is read-only or full, and loads
-    the whole compiler before the first file, which is a third of a short command's time.
-    """
-
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self._name = f"{function.__module__}.{function.__qualname__}"
-        self._folder = Path(numba.config.CACHE_DIR or platformdirs.user_cache_dir("radiofix")) / _digest(function)
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
+def start_without_blas() -> None:
+    """Start Numba before it can import SciPy's BLAS, which no kernel uses. No other thread may be importing SciPy."""
+    if (blas := "scipy.linalg.cython_blas") not in sys.modules:
+        sys.modules[blas] = None  # type: ignore[assignment]
         try:
-            data = self._path(signature, context).read_bytes()
-            parts = pickle.loads(data)
-        except (OSError, EOFError, pickle.UnpicklingError):
-            return None
-        rtsys.initialize(context)
-        if b"_numba_hashsecret" in data:  # the only symbols that come with the compiler
-            context.refresh()
-        return compiler.CompileResult._rebuild(context, *parts)
-
-    def save_overload(self, signature: Any, result: Any) -> None:
-        if result.library.has_dynamic_globals:  # addresses in this process
-            return
-        draft = self._folder / uuid.uuid4().hex
-        with suppress(OSError):
-            self._folder.mkdir(parents=True, exist_ok=True)
-            try:
-                draft.write_bytes(serialize.dumps(result._reduce()))
-                draft.replace(self._path(signature, result.target_context))
-            finally:
-                draft.unlink(missing_ok=True)
-
-    def _path(self, signature: Any, context: Any) -> Path:
-        tools = sys.implementation.cache_tag, numba.__version__, np.__version__, numba.config.BOUNDSCHECK
-        return self._folder / f"{self._name}-{_hashed(repr((signature, tools, context.codegen().magic_tuple())))}"
+            _nothing()
+        finally:
+            del sys.modules[blas]
 
 
-def _digest(function: Callable[..., Any]) -> str:
-    """Covers a module, and the kernels, constants and named tuples that it imports."""
-    module = function.__module__
-    if module not in _digests:
-        parts = [Path(function.__code__.co_filename).read_text(encoding="utf-8"), Path(__file__).read_text()]
-        for value in function.__globals__.values():
-            if numba.extending.is_jitted(value):
-                parts.append(_digests[value.py_func.__module__])
-            elif isinstance(value, int | float | np.number | np.dtype):
-                parts.append(repr(value))
-            elif isinstance(value, np.ndarray):
-                parts.append(repr(value.tolist()))
-            elif isinstance(value, type) and issubclass(value, tuple):
-                parts.append(repr(getattr(value, "_fields", ())))
-        _digests[module] = _hashed("\n".join(parts))
-    return _digests[module]
-
-
-def _hashed(text: str) -> str:
-    return hashlib.blake2b(text.encode(), digest_size=8).hexdigest()
+@kernel
+def _nothing() -> None:
+    pass
