@@ -13,13 +13,13 @@ from radiofix.service.surveys.imports import survey_batches
 
 HEAVY = {"alembic", "jinja2", "litestar", "matplotlib", "numba", "numpy", "polars", "rich", "shapely", "sklearn"}
 HEAVY |= {"scipy.linalg", "scipy.sparse", "scipy.spatial", "scipy.special", "sqlalchemy"}
-# The last moment of an import: its scans and its tiles are written, and the commit is next.
+# The last moment of an import: its scans are stored, and the commit that shows them is next.
 KILLED_BEFORE_THE_COMMIT = """
 import os, signal
 from radiofix.cli import main
-from radiofix.store import maps
-publish = maps.publish
-maps.publish = lambda *arguments: (publish(*arguments), os.kill(os.getpid(), signal.SIGKILL))
+from radiofix.store import sites
+update = sites.update
+sites.update = lambda *arguments, **changes: (update(*arguments, **changes), os.kill(os.getpid(), signal.SIGKILL))
 main()
 """
 
