@@ -26,7 +26,7 @@ import platformdirs
 from numba.core import event
 from numba.extending import typeof_impl
 
-from radiofix.util.jit import TOOLS, Kernel, before_compiling
+from radiofix.util.jit import LANES_DIGEST, Kernel, before_compiling
 
 _ROOM_BYTES = 20_000_000  # many times the largest kernel
 _NUMBAS_LOCATORS = "UserProvidedCacheLocator,InTreeCacheLocator,UserWideCacheLocator"
@@ -38,9 +38,8 @@ typeof_impl.register(Kernel)(lambda kernel, _: numba.typeof(kernel.for_kernels))
 
 
 def dispatcher(kernel: Kernel, *, from_python: bool) -> Any:
-    options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "no_cpython_wrapper": not from_python}
-    versions = numba.__version__, np.__version__, numba.config.BOUNDSCHECK
-    folder = _folder(f"{kernel.function.__name__}-{_hashed(TOOLS, versions, _digest(kernel), from_python)}")
+    tools = numba.__version__, np.__version__, numba.config.BOUNDSCHECK, LANES_DIGEST
+    folder = _folder(f"{kernel.function.__name__}-{_hashed(tools, _digest(kernel), from_python)}")
     # Numba reads this setting as it decorates. It is put back, and meanwhile serves another thread's functions too.
     with _configuring:
         theirs = numba.config.CACHE_LOCATOR_CLASSES
@@ -48,7 +47,7 @@ def dispatcher(kernel: Kernel, *, from_python: bool) -> Any:
         try:
             if folder:
                 _folders[kernel.function] = folder
-            return numba.njit(cache=bool(folder), **options, **kernel.options)(kernel.function)
+            return numba.njit(cache=bool(folder), no_cpython_wrapper=not from_python, **kernel.options)(kernel.function)
         finally:
             numba.config.CACHE_LOCATOR_CLASSES = theirs
 
@@ -146,13 +145,9 @@ def _essence(value: Any, scope: dict[str, Any], names: tuple[str, ...] = ()) -> 
         return value.dtype, value.tolist()
     if isinstance(value, EnumType):
         return list(value)
-    if hasattr(value, "_fields") and isinstance(value, type):
-        return (
-            value,
-            value._fields,
-            value._field_defaults,
-            [_essence(each, scope) for each in value.__annotations__.values()],
-        )
+    if callable(value) and hasattr(value, "_fields"):  # the class of a named tuple
+        kinds = [_essence(each, scope) for each in value.__annotations__.values()]
+        return value, value._fields, value._field_defaults, kinds
     if parts := get_args(value):
         return [_essence(each, scope) for each in parts]
     return getattr(value, "__name__", None) if callable(value) else value

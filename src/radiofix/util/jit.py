@@ -12,8 +12,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 # Reordering sums lets loops use SIMD. NaN and infinity keep their meaning.
 _FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
-# What shapes every kernel. It is read now, since an upgrade may replace the files under a running server.
-TOOLS = [zlib.crc32(Path(__file__).with_name(name).read_bytes()) for name in ("jit.py", "compiler.py", "lanes.py")]
+# This file gives operators a meaning in any kernel. It is read now: an upgrade may replace it under a running server.
+LANES_DIGEST = zlib.crc32(Path(__file__).with_name("lanes.py").read_bytes())
 # Each is called once, before the first kernel that is not in the cache is compiled.
 before_compiling: list[Callable[[], None]] = []
 
@@ -39,7 +39,8 @@ def inner_kernel(function: F) -> F:
 class Kernel:
     def __init__(self, function: Callable[..., Any], **options: Any) -> None:
         update_wrapper(self, function)
-        self.function, self.options = function, options
+        self.function = function
+        self.options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, **options}
 
     @cached_property
     def for_python(self) -> Any:
