@@ -6,8 +6,8 @@ from radiofix.util.arrays import Array, group_by, offsets_of, rank_in_group
 from radiofix.util.lanes import LANES
 
 _AROUND = np.array([(1, 0), (-1, 0), (0, 1), (0, -1), (1, 1), (1, -1), (-1, 1), (-1, -1)])
-# A larger survey gains little from nodes on the diagonals, which cost a third of the time.
-_SMALL_SURVEY = 1000
+# A survey of more points gains nothing from nodes on the diagonals, which cost a third of the time.
+_SMALL_SURVEY = 128
 _CURVE_BITS = 20
 
 
