@@ -3,13 +3,13 @@
 from functools import partial
 
 import numpy as np
-from common import Run, cpu_seconds, fitted, hardware, load
+from common import FOURTEEN, ROOMS, Run, cpu_seconds, fitted, hardware, load
 from comparisons import peers
 from threadpoolctl import threadpool_limits
 
 PAGE = "docs/benchmarks.md"
-SETS = ("uji", "tut6", "mall", "jiading", "tut3")
-SINGLES, ROUNDS, PROBE = 40, 3, 200
+SETS = FOURTEEN + ROOMS
+SINGLES, ROUNDS, PROBE = 40, 5, 200
 
 
 def _each(locate, queries):
@@ -33,31 +33,34 @@ def _measure(name):
         "batch": ([test], [data.test], [data.test[:PROBE]], len(test)),
         "one scan": ([test[at] for at in picked], data.test[picked, None], data.test[picked[:5], None], SINGLES),
     }
-    for mode, (scans, rows, probe, count) in modes.items():
+    for scans, rows, probe, count in modes.values():
         search = min(searches, key=lambda each: cpu_seconds(partial(_each, each, probe), repeats=2))
         work = [partial(_each, ours, scans), partial(_each, search, rows), partial(_each, regressor.predict, rows)]
-        yield mode, _microseconds(work, count)
+        yield _microseconds(work, count)
 
 
 def main(run):
-    rows, gains = [], {}
+    rows, times_us, gains = [], [], []
     with threadpool_limits(1):
         for name in run.chosen:
-            for mode, (ours_us, *peers_us) in _measure(name):
-                gains[name, mode] = min(peers_us) / ours_us
-                rows.append([f"`{name}`" if mode == "batch" else "", mode, ours_us, *peers_us, gains[name, mode]])
+            batch, single = _measure(name)
+            times_us.append(batch[0])
+            gains.append([min(peers_us) / ours_us for ours_us, *peers_us in (batch, single)])
+            rows.append([f"`{name}`", len(load(name)[0]), *batch, gains[-1][0], *single, gains[-1][1]])
+    typical = np.exp(np.log(gains).mean(axis=0)).tolist()
+    rows.append(["Geometric mean", "", "", "", "", typical[0], "", "", "", typical[1]])
     run.write &= run.complete
-    header = ["Set", "Call", "radiofix (µs)", "FAISS (µs)", "scikit-learn (µs)", "Times the faster peer"]
-    run.table(PAGE, "speed", header, rows)
+    beside = ["FAISS", "scikit-learn", "Times the faster peer"]
+    run.table(PAGE, "speed", ["Set", "Survey scans", "In a batch (µs)", *beside, "One scan (µs)", *beside], rows)
     run.publish(PAGE, "hardware", f"Measured on: {hardware()}.")
-    if run.complete:
-        times_us, ratios = [row[2] for row in rows if row[1] == "batch"], [gains[name, "batch"] for name in SETS]
-        summary = (
-            f"In a batch, one core locates a scan in about **{np.median(times_us):.0f} µs** (the median of five sets, "
-            f"which range from {min(times_us):.0f} to {max(times_us):.0f} µs).\nThat is {np.median(ratios):.1f} times "
-            f"the speed of the faster of FAISS and scikit-learn (from {min(ratios):.2f} to {max(ratios):.1f})."
-        )
-        run.publish("README.md", "speed", summary)
+    least, most = np.min(gains, axis=0)[0], np.max(gains, axis=0)[0]
+    summary = (
+        f"In a batch, one core locates a scan in about **{np.median(times_us):.0f} µs** "
+        f"({min(times_us):.0f} to {max(times_us):.0f} µs over {len(gains)} sets).\nThat is typically {typical[0]:.1f} "
+        f"times the speed of the faster of FAISS and scikit-learn: from {least:.2f} on a small survey to {most:.0f} "
+        "on a large one."
+    )
+    run.publish("README.md", "speed", summary)
 
 
 if __name__ == "__main__":
