@@ -118,7 +118,7 @@ class Locator:
         # Joined as bytes: NumPy copies records a field at a time.
         stacked = np.ndarray((len(answers), count), FIX, b"".join([answer.rows.tobytes() for _, answer in answers]))
         cascade = options.policy == "cascade"
-        used = combine(stacked, sources, gnss, cascade, queries.rows, queries.offsets, self._site_key, fixes.rows)
+        used = combine(stacked, sources, gnss, cascade, queries, self._site_key, fixes.rows)
         name_places(fixes, self.sites)
         return _Outcome(fixes, answers, used)
 

@@ -7,6 +7,7 @@ import numpy as np
 from radiofix.model.fixes import Reason
 from radiofix.model.frames import separation_m
 from radiofix.model.ids import Radio, text_key
+from radiofix.model.scans import Scans
 from radiofix.util.arrays import Array
 from radiofix.util.jit import kernel
 
@@ -23,41 +24,54 @@ _CELL_KEY = text_key(Radio.CELL.label)
 _NOTHING_HEARD, _UNKNOWN = int(Reason.NOTHING_HEARD), int(Reason.UNKNOWN_TRANSMITTERS)
 
 
-@kernel
-def combine(
-    answers: Array, sources: Array, gnss: int, cascade: bool, scans: Array, offsets: Array, site: int, fixes: Array
-) -> Array:
+def combine(answers: Array, sources: Array, gnss: int, cascade: bool, scans: Scans, site: int, fixes: Array) -> Array:
     """Write one fix for each scan from `answers` (modules in cascade order, scans); `gnss` is that module's row.
 
     Returns a mask, shaped like `answers`, of those that went into the fixes.
     """
-    used = np.zeros(answers.shape, np.bool_)
-    for scan in range(len(fixes)):
-        mine, taken = answers[:, scan], used[:, scan]
-        for module in range(len(mine)):
-            taken[module] = mine[module]["reason"] == 0
-        if not cascade:
-            _drop_contradicted(mine, sources, gnss, taken)
-        anchor = -1
-        for module in range(len(mine)):
-            if taken[module] and (anchor < 0 or (not cascade and _radius_m(mine[module]) < _radius_m(mine[anchor]))):
-                anchor = module
-        if anchor < 0:
-            # Readings of a radio that no module here maps are unknown transmitters too.
-            if scans[scan]["scanned"]:
-                fixes[scan]["reason"] = _UNKNOWN if offsets[scan + 1] > offsets[scan] else _NOTHING_HEARD
-            for answer in mine:
-                fixes[scan]["reason"] = max(fixes[scan]["reason"], answer["reason"])
-            continue
-        fixes[scan] = mine[anchor]
-        fixes[scan]["source"], fixes[scan]["site"] = sources[anchor], site
-        for module in range(len(mine)):
-            taken[module] = module == anchor or (taken[module] and not cascade)
-        _fuse(mine, anchor, taken, fixes[scan])
-        # A bare satellite fix is in no site's frame.
-        if anchor == gnss and math.isnan(fixes[scan]["x_m"]) and not fixes[scan]["transmitters"]:
-            fixes[scan]["site"] = 0
+    used, anchors = answers["reason"] == 0, np.empty(len(fixes), np.int64)
+    fusing = not cascade and len(answers) > 1  # most sites have one radio, and never compile these two steps
+    if fusing:
+        _drop_contradicted(answers, sources, gnss, used)
+    _choose(answers, sources, gnss, fusing, scans.rows, scans.offsets, site, used, anchors, fixes)
+    if fusing:
+        _fuse_all(answers, site, anchors, used, fixes)
     return used
+
+
+@kernel
+def _choose(
+    answers: Array, sources: Array, gnss: int, finest: bool, scans: Array, offsets: Array, site: int, used: Array,
+    anchors: Array, fixes: Array,
+) -> None:  # fmt: skip
+    """Copy each scan's first or finest answer, its anchor. Where there is none, the anchor is −1."""
+    for scan in range(len(fixes)):
+        fix, anchor, least_m, reason = fixes[scan], -1, np.inf, 0
+        for module in range(len(answers)):
+            answer = answers[module, scan]
+            reason, used[module, scan] = max(reason, answer["reason"]), used[module, scan] and (finest or anchor < 0)
+            if used[module, scan] and (anchor < 0 or _radius_m(answer) < least_m):
+                anchor, least_m = module, _radius_m(answer)
+        anchors[scan] = anchor
+        if anchor >= 0:
+            fixes[scan] = answers[anchor, scan]
+            # A bare satellite fix is in no site's frame.
+            bare = anchor == gnss and math.isnan(fix["x_m"])
+            fix["source"], fix["site"] = sources[anchor], 0 if bare else site
+            continue
+        # Readings of a radio that no module here maps are unknown transmitters too.
+        if scans[scan]["scanned"]:
+            fix["reason"] = _UNKNOWN if offsets[scan + 1] > offsets[scan] else _NOTHING_HEARD
+        fix["reason"] = max(fix["reason"], reason)
+
+
+@kernel
+def _fuse_all(answers: Array, site: int, anchors: Array, used: Array, fixes: Array) -> None:
+    for scan, anchor in enumerate(anchors):
+        if anchor >= 0:
+            _fuse(answers[:, scan], anchor, used[:, scan], fixes[scan])
+            if fixes[scan]["transmitters"]:
+                fixes[scan]["site"] = site
 
 
 @kernel
@@ -74,7 +88,13 @@ def _apart_m(one: Array, other: Array) -> float:
 
 
 @kernel
-def _drop_contradicted(answers: Array, sources: Array, gnss: int, taken: Array) -> None:
+def _drop_contradicted(answers: Array, sources: Array, gnss: int, used: Array) -> None:
+    for scan in range(answers.shape[1]):
+        _settle(answers[:, scan], sources, gnss, used[:, scan])
+
+
+@kernel
+def _settle(answers: Array, sources: Array, gnss: int, taken: Array) -> None:
     """Of two fixes whose circles do not meet, one is wrong.
 
     A radio fix that fits its map well beats GNSS, which stays confident in a garage or a street canyon. GNSS

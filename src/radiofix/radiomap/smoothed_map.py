@@ -66,7 +66,7 @@ def index_rows(
     row[posting * LANES + block % LANES] = np.arange(len(block))
     group = (block[firsts] // LANES).astype(np.int32)
     postings = offsets_of(np.bincount(transmitter[firsts], minlength=transmitters))
-    bounds = _bound_rows(rows, row)
+    _bound_rows(rows, row, bounds := np.empty(len(firsts) * ROW_BYTES, np.uint8))
     return postings, frozen(group), frozen(bounds), frozen(row), frozen(rows)
 
 
@@ -122,8 +122,7 @@ def write_row(sums: Array, start: int, totals: Array, rows: Array, at: int) -> b
 
 
 @finite_kernel
-def _bound_rows(rows: Array, row: Array) -> Array:
-    bounds = np.empty(len(row) // LANES * ROW_BYTES, np.uint8)
+def _bound_rows(rows: Array, row: Array, bounds: Array) -> None:
     for slot in range(len(row)):
         lowest, highest, rarity, start = 255, 0, ABSENT, row[slot] * ROW_BYTES
         for node in range(LANES if start >= 0 else 0):
@@ -133,4 +132,3 @@ def _bound_rows(rows: Array, row: Array) -> Array:
             rarity = min(rarity, rows[start + RARITY + node])
         at, middle = slot // LANES * ROW_BYTES + slot % LANES, (lowest + highest) // 2
         bounds[at + MEAN], bounds[at + RARITY], bounds[at + TOLERANCE] = middle, rarity, max(highest - middle, 0)
-    return bounds

@@ -43,6 +43,16 @@ class _Points(NamedTuple):
     listening: Array  # the share of a whole scan's silence that its scans amount to
 
 
+class _Work(NamedTuple):
+    """The sums of the block in hand."""
+
+    seen_in: Array  # [transmitter] the last block that heard it
+    heard: Array  # the transmitters so far
+    sums: Array  # [transmitter, 2, lane] pull heard, then heights
+    totals: Array  # [3, lane] all pull, pull that was listening, highest closeness
+    pull: Array  # [lane] of the point in hand
+
+
 def smooth(survey: Survey, width_m: float, noise: NoiseModel) -> SmoothedMap:
     pitch_m = PITCH * width_m
     spots, mapped = survey.spots, survey.mapped
@@ -65,8 +75,7 @@ def smooth(survey: Survey, width_m: float, noise: NoiseModel) -> SmoothedMap:
 
     entries, transmitters = survey.scans.entries, len(survey.keys)
     quiet_dbm = float(np.percentile(entries["rssi_dbm"], _QUIET_PERCENTILE))
-    near = _points_near_blocks(nodes, points.spots, REACH * width_m)
-    rows, owners, visited = _smooth(nodes, real, points, near, transmitters, width_m, quiet_dbm)
+    rows, owners, visited = _smooth(nodes, real, points, transmitters, width_m, quiet_dbm)
     on_map = survey.floors["mapped"][nodes["floor"]] != 0
     # Every place known only by name is equally likely, however many nodes it has.
     evenly = _ROOM_NODES / np.bincount(nodes["floor"], real)[nodes["floor"]]
@@ -104,17 +113,22 @@ def _examples(scan_nodes: Array, vagueness: Array, nodes: int) -> tuple[Array, A
     return offsets_of(np.bincount(scan_nodes[scans], minlength=nodes)), frozen(scans[order].astype(np.int32))
 
 
-@finite_kernel
 def _points_near_blocks(nodes: Array, spots: Array, reach_m: float) -> tuple[Array, Array]:
     """For each block, the points within reach of its box: offsets, and their numbers."""
-    offsets = np.zeros(len(nodes) // LANES + 1, np.int64)
-    near = [0 for _ in range(0)]  # empty, with a type that Numba can infer
-    for block in range(len(offsets) - 1):
-        first = nodes[block * LANES]
-        floor, west, east, south, north = first["floor"], first["x_m"], first["x_m"], first["y_m"], first["y_m"]
-        for node in nodes[block * LANES : (block + 1) * LANES]:
-            west, east = min(west, node["x_m"]), max(east, node["x_m"])
-            south, north = min(south, node["y_m"]), max(north, node["y_m"])
+    x_m, y_m = nodes["x_m"].reshape(-1, LANES), nodes["y_m"].reshape(-1, LANES)
+    boxes = np.column_stack([x_m.min(axis=1), x_m.max(axis=1), y_m.min(axis=1), y_m.max(axis=1)])
+    starts = np.zeros(len(boxes) + 1, np.int64)
+    _list_near(nodes, boxes, spots, reach_m, starts, np.empty(0, np.int64))  # only counts them
+    _list_near(nodes, boxes, spots, reach_m, starts, nearby := np.empty(starts[-1], np.int64))
+    return starts, nearby
+
+
+@finite_kernel
+def _list_near(nodes: Array, boxes: Array, spots: Array, reach_m: float, starts: Array, nearby: Array) -> None:
+    count = 0
+    for block in range(len(boxes)):
+        floor = nodes[block * LANES]["floor"]
+        west, east, south, north = boxes[block, 0], boxes[block, 1], boxes[block, 2], boxes[block, 3]
         # Points are in order only from one column of squares to the next, so the search starts well before.
         at, end = 0, len(spots)
         while at < end:
@@ -126,40 +140,59 @@ def _points_near_blocks(nodes: Array, spots: Array, reach_m: float) -> tuple[Arr
                 end = middle
         while at < len(spots) and spots[at]["floor"] == floor and spots[at]["x_m"] < east + 2 * reach_m:
             x_m, y_m = spots[at]["x_m"], spots[at]["y_m"]
-            if max(west - x_m, x_m - east, 0.0) ** 2 + max(south - y_m, y_m - north, 0.0) ** 2 <= reach_m**2:
-                near.append(at)
+            dx_m = west - x_m if x_m < west else x_m - east if x_m > east else 0.0
+            dy_m = south - y_m if y_m < south else y_m - north if y_m > north else 0.0
+            if dx_m * dx_m + dy_m * dy_m <= reach_m * reach_m:
+                if count < len(nearby):
+                    nearby[count] = at
+                count += 1
             at += 1
-        offsets[block + 1] = len(near)
-    return offsets, np.array(near)
+        starts[block + 1] = count
+
+
+def _smooth(
+    nodes: Array, real: Array, points: _Points, transmitters: int, width_m: float, quiet_dbm: float
+) -> tuple[Array, Array, Array]:
+    """The rows, each row's (transmitter, block), and the visits near each node. Also gives nodes their places."""
+    starts, nearby = _points_near_blocks(nodes, points.spots, REACH * width_m)
+    most = _most_rows(starts, nearby, points.heard.offsets, points.heard.entries, np.full(transmitters, -1))
+    rows, owners, visited = np.empty(most * ROW_BYTES, np.uint8), np.empty((most, 2), np.int32), np.zeros(len(nodes))
+    work = _Work(
+        np.full(transmitters, -1),
+        np.empty(transmitters, np.int32),
+        np.zeros(transmitters * 2 * LANES, np.float32),
+        np.empty((3, LANES), np.float32),
+        np.empty(LANES, np.float32),
+    )
+    count = _fill_rows(nodes, real, points, starts, nearby, width_m, quiet_dbm, work, rows, owners, visited)
+    return rows[: count * ROW_BYTES], owners[:count], visited
 
 
 @finite_kernel
-def _smooth(
-    nodes: Array, real: Array, points: _Points, near: tuple[Array, Array], transmitters: int, width_m: float,
-    quiet_dbm: float,
-) -> tuple[Array, Array, Array]:  # fmt: skip
-    """The rows, each row's (transmitter, block), and the visits near each node. Also gives nodes their places."""
-    (starts, nearby), offsets, entries = near, points.heard.offsets, points.heard.entries
-    blocks = len(starts) - 1
-    seen_in = np.full(transmitters, -1)
-    most_rows = 0
-    for block in range(blocks):
-        for point in nearby[starts[block] : starts[block + 1]]:
-            for at in range(offsets[point], offsets[point + 1]):
-                most_rows += seen_in[entries[at]["transmitter"]] != block
+def _most_rows(starts: Array, nearby: Array, offsets: Array, entries: Array, seen_in: Array) -> int:
+    most = 0
+    for block in range(len(starts) - 1):
+        for near in range(starts[block], starts[block + 1]):
+            for at in range(offsets[nearby[near]], offsets[nearby[near] + 1]):
+                most += seen_in[entries[at]["transmitter"]] != block
                 seen_in[entries[at]["transmitter"]] = block
-    rows = np.empty(most_rows * ROW_BYTES, np.uint8)
-    owners = np.empty((most_rows, 2), np.int32)
-    visited = np.zeros(len(nodes))
-    sums = np.zeros(transmitters * 2 * LANES, np.float32)  # for each transmitter: pull heard, then heights
-    heard = np.empty(transmitters, np.int32)
-    pull = np.empty(LANES, np.float32)
+    return most
+
+
+@finite_kernel
+def _fill_rows(
+    nodes: Array, real: Array, points: _Points, starts: Array, nearby: Array, width_m: float, quiet_dbm: float,
+    work: _Work, rows: Array, owners: Array, visited: Array,
+) -> int:  # fmt: skip
+    (seen_in, heard, sums, totals, pull), offsets, entries = work, points.heard.offsets, points.heard.entries
     row_count = 0
-    for block in range(blocks):
+    for block in range(len(starts) - 1):
         here = nodes[block * LANES : (block + 1) * LANES]
-        totals = np.zeros((3, LANES), np.float32)  # all pull, pull that was listening, highest closeness
+        for part in range(len(totals)):
+            store(totals, part * LANES, 0)
         distinct = 0
-        for point in nearby[starts[block] : starts[block + 1]]:
+        for near in range(starts[block], starts[block + 1]):
+            point = nearby[near]
             spot = points.spots[point]
             for lane in range(LANES):
                 squared = ((here[lane]["x_m"] - spot["x_m"]) ** 2 + (here[lane]["y_m"] - spot["y_m"]) ** 2) / width_m**2
@@ -173,16 +206,17 @@ def _smooth(
             pulls = load(pull, 0)
             for at in range(offsets[point], offsets[point + 1]):
                 transmitter, share = entries[at]["transmitter"], entries[at]["share"]
-                if seen_in[transmitter] != blocks + block:
-                    seen_in[transmitter] = blocks + block
+                if seen_in[transmitter] != block:
+                    seen_in[transmitter] = block
                     heard[distinct] = transmitter
                     distinct += 1
                 height_db = share * np.float32(entries[at]["rssi_dbm"] - quiet_dbm)
                 start = transmitter * 2 * LANES
                 store(sums, start, load(sums, start) + share * pulls)
                 store(sums, start + LANES, load(sums, start + LANES) + height_db * pulls)
-        for transmitter in heard[:distinct]:
+        for slot in range(distinct):
+            transmitter = heard[slot]
             if write_row(sums, transmitter * 2 * LANES, totals, rows, row_count * ROW_BYTES):
                 owners[row_count, 0], owners[row_count, 1] = transmitter, block
                 row_count += 1
-    return rows[: row_count * ROW_BYTES], owners[:row_count], visited
+    return row_count

@@ -61,7 +61,7 @@ def toward_neighbours(
         if wrong[at] or powers[entry["transmitter"]] < 0:
             powers[entry["transmitter"]] = -1
         elif entry["transmitter"] < len(smoothed.peaks_dbm):
-            powers[entry["transmitter"]] = entry["share"] * _power(entry["rssi_dbm"] - offset_db, silence_dbm)
+            powers[entry["transmitter"]] = entry["share"] * _power(_F(entry["rssi_dbm"] - offset_db), silence_dbm)
             own += powers[entry["transmitter"]]
     for rank in range(NEIGHBOURS):
         distances[rank], nearest[rank] = 1, 0

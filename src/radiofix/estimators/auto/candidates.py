@@ -16,6 +16,7 @@ _F: Any = np.float32
 _NOWHERE = _F(-1e9)
 _CANDIDATE = np.dtype([("block", "i4"), ("offset", "i4")])
 _CACHE_LINE = 64
+_OF_NODES, _OF_BOUNDS = np.arange(2, dtype=np.uint16)  # Numba compiles a kernel anew for each literal
 
 
 class Work(NamedTuple):
@@ -59,20 +60,20 @@ def find_candidates(
     _list_postings(smoothed.postings, smoothed.group, heard, work.postings, work.counts)
     terms, gathered, cooling, readings = work.terms, work.gathered, 1 / scan.temperature, len(heard)
     for group, count in enumerate(work.counts):
-        present = gather(smoothed.bounds, work.postings[group * readings :][:count], terms, scan, True, gathered)
+        present = gather(smoothed.bounds, work.postings[group * readings :][:count], terms, scan, _OF_BOUNDS, gathered)
         highest = floats(_NOWHERE)
         for offset in range(OFFSETS):
             ceiling = gains_at(gathered, count, present, scan, offset) * cooling + log_prior[offset]
             store(work.ceilings, (group * OFFSETS + offset) * LANES, ceiling)
             highest = max(highest, ceiling)
-        highest = min(highest, _hearing(present, 1))
+        highest = min(highest, _hearing(present, _F(1)))
         store(work.promise, group * LANES, highest)
         work.group_promise[group] = greatest(highest)
 
     fewest = _F(1)
     for block in range(len(smoothed.spots) // LANES if reduction == TWO_PHASE else 0):
         matches = work.matches[: match_block(smoothed.row, readings, work, block)]
-        fewest = max(fewest, greatest(gather(smoothed.rows, matches, terms, scan, False, gathered)))
+        fewest = max(fewest, greatest(gather(smoothed.rows, matches, terms, scan, _OF_NODES, gathered)))
 
     # The most promising blocks come first, since they raise the bar for the rest.
     found, top, bar = 0, _NOWHERE / _F(4), _NOWHERE / _F(2)
@@ -81,7 +82,7 @@ def find_candidates(
         if block < 0:
             return found, top
         matches = work.matches[: match_block(smoothed.row, readings, work, block)]
-        present = gather(smoothed.rows, matches, terms, scan, False, gathered)
+        present = gather(smoothed.rows, matches, terms, scan, _OF_NODES, gathered)
         for turn in range(OFFSETS):
             offset = OFFSETS // 2 + (turn // 2 + 1 if turn % 2 else -turn // 2)  # from zero outward
             if work.ceilings[(block // LANES * OFFSETS + offset) * LANES + block % LANES] < bar:

@@ -107,7 +107,7 @@ def loss_of(distance: Words, knee: int) -> Words:
 
 
 @inner_kernel
-def gather(rows: Array, matches: Array, terms: Array, scan: Scan, bounds: bool, gathered: Array) -> Words:
+def gather(rows: Array, matches: Array, terms: Array, scan: Scan, bounds: int, gathered: Array) -> Words:
     """Work out for each match what no offset changes. Returns how many of the readings each lane ever hears.
 
     That count is part of every sum, so a scan of nothing but wrong readings is still placed where they are heard.
@@ -118,7 +118,7 @@ def gather(rows: Array, matches: Array, terms: Array, scan: Scan, bounds: bool, 
         rarity = load(rows, start + RARITY)
         store(gathered, here + _RESIDUAL, term["level"] - load(rows, start + MEAN))
         store(gathered, here + _BEST_GAIN, excess(term["surprise_units"], scaled(rarity * 256, term["rarity_units"])))
-        store(gathered, here + _TOLERANCE, load(rows, start + TOLERANCE) * int(bounds))
+        store(gathered, here + _TOLERANCE, load(rows, start + TOLERANCE) * bounds)
         store(gathered, here + _WEIGHT, term["weight_units"])
         present += min(ABSENT - rarity, term["counts"])
     return present

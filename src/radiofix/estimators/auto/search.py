@@ -61,15 +61,17 @@ def _search(
     settings: Settings,
     answers: Answers,
 ) -> None:
-    offsets, nodes, longest = queries.offsets, len(smoothed.spots), 0
+    offsets, nodes, longest = queries.offsets, len(smoothed.spots), np.int64(0)
     for query in range(len(queries.partial)):
         longest = max(longest, offsets[query + 1] - offsets[query])
     work, room = (
         work_for(nodes, longest),
         room_for(smoothed.postings[: len(smoothed.postings) * (settings.neighbours > 0)]),
     )
-    picked, weights = np.empty(nodes, np.int32), np.empty(nodes + LANES, _F)
-    tally, scratch = np.zeros(len(surveyed.floors) + surveyed.places, _F), np.empty((3, nodes + LANES), _F)
+    picked, weights = np.empty(nodes, np.int64), np.empty(nodes + LANES, _F)
+    tally, scratch = np.empty(len(surveyed.floors) + surveyed.places, _F), np.empty((3, nodes + LANES), _F)
+    for at in range(len(tally)):
+        tally[at] = 0
 
     for query in range(len(queries.partial)):
         heard, out = queries.entries[offsets[query] : offsets[query + 1]], answers.estimates[query : query + 1]
