@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from radiofix import RadioMap
-from radiofix.evaluation.simulator import installed, listen, office, scattered
+from radiofix.evaluation.simulator import grid, installed, listen, office, scattered
 
 
 def traffic(world, seed):
@@ -32,6 +32,14 @@ def test_a_listed_transmitter_that_moves_far_is_reported(kind, count):
     (change,) = made.observed(traffic(world.moved(number, 50, 12), 1)).changes
     assert (change.id, change.change) == (world.id_of(number), "moved")
     assert change.new_position.x_m == pytest.approx(50, abs=8)
+
+
+def test_a_sparse_survey_with_no_list_still_shows_a_move():
+    world = office(access_points=16, seed=2)
+    number = int(world.transmitters["x_m"].argmin())
+    made = RadioMap.fit(listen(world, grid(world.buildings[0], spacing_m=8, repeats=5), seed=3))
+    assert made.next_spots().expected_error_m < 8
+    assert world.id_of(number) in {each.id for each in made.observed(traffic(world.moved(number, 44, 12), 1)).changes}
 
 
 def test_among_few_transmitters_most_moves_are_found_and_nobody_else_is_blamed():

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from radiofix import InputError, RadioMap
 from radiofix.evaluation.simulator import grid, installed, listen, office, scattered
+from radiofix.positioning import listed_tiles
 
 WORLD = office(floors=2, access_points=10, seed=3)
 (BUILDING,), LIST = WORLD.buildings, installed(WORLD)
@@ -47,6 +48,17 @@ def test_a_short_survey_and_a_list_beat_either(bare, survey, test):
     short = survey[np.arange(0, len(survey), 17)]
     both, alone = RadioMap.fit(short, transmitters=LIST), RadioMap.fit(short)
     assert both.evaluate(test).mean_m < min(each.evaluate(test, always=True).mean_m for each in (bare, alone))
+
+
+def test_a_sparse_survey_gains_from_estimating_the_positions(monkeypatch, survey, test):
+    short = survey[np.random.default_rng(0).permutation(len(survey))[:24]]
+    made = RadioMap.fit(short)
+    metrics = made.evaluate(test)
+    assert metrics.radius_coverage > 0.9
+    assert metrics.refusals < 0.05 * len(test)
+    assert made.observed(test).changes == ()
+    monkeypatch.setattr(listed_tiles, "_LEAST_POINTS", 1000)
+    assert metrics.mean_m < 0.9 * RadioMap.fit(short).evaluate(test).mean_m
 
 
 def test_a_whole_survey_keeps_its_own_map(survey, test):

@@ -93,7 +93,7 @@ def _ranges(tile: Tile, nodes: Array, error_m: float) -> tuple[Array, Array, Arr
     anchors, rows[ranged] = anchors[ranged], np.arange(len(ranged))
     ranges_m = np.hypot(flat_m(anchors[:, None], spots), anchors["rise_m"][:, None]) + anchors["bias_m"][:, None]
     if (walled := anchors["row"] >= 0).any():
-        ranges_m[walled] += tile.ranges.residuals_cm[anchors["row"][walled]][:, nodes] / 100
+        ranges_m[walled] += tile.ranges.residuals_m[anchors["row"][walled]][:, nodes]
     noises_m = np.hypot(anchors["scale_m"], error_m / 4)  # a scan lies between the nodes
     return frozen(rows), frozen(ranges_m.astype(np.float32)), frozen(noises_m.astype(np.float32))
 

@@ -14,7 +14,7 @@ from radiofix.monitor.anchors import anchors_of, sightings_of, with_positions_as
 from radiofix.monitor.distant import distant_findings
 from radiofix.monitor.health import SiteHealth
 from radiofix.monitor.lattice import lattice_of
-from radiofix.monitor.modelled_round import on_surveyed_ground, weigh_modelled
+from radiofix.monitor.modelled_round import as_surveyed, on_surveyed_ground, weigh_modelled
 from radiofix.monitor.status import Decision, Kind, State, Status, corrections_of
 from radiofix.monitor.tile_round import TileRound
 from radiofix.monitor.window import MOST_SCANS, SCANS_A_VISIT, Window
@@ -172,7 +172,7 @@ class _Round:
         numbers = route(window.scans, radio, rerouted(layer, corrections), Fixes.blank(window.scans).rows)
         ranks = np.where(numbers == NO_TILE, SCANS_A_VISIT, 0)
         for number in sorted(set(numbers[new].tolist()) - {NO_TILE}):
-            tile, which = layer.tiles[number](), np.flatnonzero(numbers == number)
+            tile, which = as_surveyed(layer.tiles[number]()), np.flatnonzero(numbers == number)
             if tile.tuning.modelled:
                 ranks[which], told = weigh_modelled(
                     tile, window.take(which), monitor.statuses, self.time_us, shared=self.shared

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from radiofix.estimators.auto.calibration import calibrate
+from radiofix.estimators.auto.calibration import calibrate, uncalibrated
 from radiofix.estimators.auto.parameters import held_out, tune
-from radiofix.estimators.auto.search import Settings
+from radiofix.estimators.auto.search import Settings, search
 from radiofix.estimators.validation import make_folds, on_map
 from radiofix.model.ids import Radio
 from radiofix.radiomap.noise import noise_of
@@ -17,9 +17,11 @@ from radiofix.radiomap.prior import ground
 from radiofix.radiomap.prior.constants import ASSUMED
 from radiofix.radiomap.prior.misplaced import misplaced
 from radiofix.radiomap.prior.modelled_map import MOST_POINTS, Model, extended, model_of, modelled_map
+from radiofix.radiomap.prior.path_loss import usual_reach_m
+from radiofix.radiomap.prior.range_map import RangeMap, range_map_of
 from radiofix.radiomap.prior.sources import NOWHERE, Layout
 from radiofix.radiomap.smoothed_map import SmoothedMap
-from radiofix.radiomap.smoother import smooth
+from radiofix.radiomap.smoother import PITCH, smooth
 from radiofix.radiomap.survey import Survey
 from radiofix.radiomap.tile import NO_DOUBT, Calibration, Tuning
 from radiofix.util.arrays import Array, frozen, group_by, offsets_of
@@ -29,12 +31,14 @@ _RADIUS_SPACINGS = 1.25  # with no survey, the least radius: nearly three mean e
 _LAPSE = 0.05
 ERROR_SPACINGS = 0.45  # the mean error with no survey
 _LEAST_REACH_M = 10.0  # a transmitter that is this near a survey point is the survey's business
-_MOST_VALIDATED = 200  # transmitters; the model takes too long to fit for each fold of more
+_MOST_VALIDATED = 400  # transmitters; the model takes too long to fit for each fold of more
 _POINTS_A_SPOT = 5  # with so many for each listed position, a survey has sampled all that the model could tell it
 _QUERIES = 400
 # Holding out leaves holes, which the model fills better than the survey's map. It must gain more than that explains.
 _MARGIN = 0.15
 _FEW_POINTS = 20.0  # and so few that the comparison is mostly luck speak for the model
+_LEAST_POINTS = 4  # to tell a transmitter's position and power
+_LEAST_GAP_M = 3.5  # nearer points leave the model nothing to fill in
 
 
 class Mapped(NamedTuple):
@@ -42,6 +46,16 @@ class Mapped(NamedTuple):
     smoothed: SmoothedMap
     tuning: Tuning
     doubt_m: Array = NO_DOUBT
+    modelled_pitch_m: float = 0.0  # of the nodes in doubt, where they stand beside a survey's own
+
+    def ranges(self, layout: Layout, radio: Radio) -> RangeMap:
+        smoothed = self.smoothed
+        sides_m = np.full(len(smoothed.spots), PITCH * smoothed.width_m)
+        if self.modelled_pitch_m:
+            sides_m[self.doubt_m > 0] = self.modelled_pitch_m
+        # Where people walk is only a guess on a modelled map: enough to steady levels, but it would drag ranges.
+        prior = np.sign(smoothed.prior) if self.tuning.modelled else smoothed.prior
+        return range_map_of(layout, smoothed.spots, prior, sides_m, radio)
 
 
 def best_map(layout: Layout, radio: Radio, tuning: Tuning | None) -> Mapped:
@@ -53,10 +67,10 @@ def best_map(layout: Layout, radio: Radio, tuning: Tuning | None) -> Mapped:
     if not len(survey.scans.entries):
         return _modelled(model_of(layout, radio, ASSUMED), None)
     noise = noise_of(survey)
-    tuning = tuning if tuning and not tuning.modelled else tune(survey, noise)
-    points = _count(survey.spots)
+    inherited = tuning if tuning and not tuning.modelled else None
+    tuning, points = inherited or tune(survey, noise), _count(survey.spots)
     whole = points > MOST_POINTS or (tuning.calibration.held_out and points >= _POINTS_A_SPOT * _count(listed))
-    if len(listed) and not whole and survey.mapped.all():
+    if survey.mapped.all() and (not whole if len(listed) else not inherited and _is_sparse(survey, radio)):
         loss, calibration = _validated(layout, radio)
         luck = 1 + (_FEW_POINTS / points) ** 2
         if not loss or loss * (1 + _MARGIN) < (tuning.calibration.mean_error_m or np.inf) * luck:
@@ -70,14 +84,23 @@ def best_map(layout: Layout, radio: Radio, tuning: Tuning | None) -> Mapped:
     if not len(unreached):
         return Mapped(survey, smoothed, tuning)
     model = model_of(layout, radio, ASSUMED)
-    wider = extended(smoothed, model, unreached)
+    wider, pitch_m = extended(smoothed, model, unreached)
     doubt_m = _doubt_m(model, wider) * (np.arange(len(wider.spots)) >= len(smoothed.spots))
-    return Mapped(_with_imagined(survey, wider, unreached), wider, tuning, frozen(doubt_m))
+    return Mapped(_with_imagined(survey, wider, unreached), wider, tuning, frozen(doubt_m), pitch_m)
 
 
 def _count(spots: Array) -> int:
     """How many different ones there are, to the metre."""
     return len(group_by(spots["floor"], np.rint(spots["x_m"]), np.rint(spots["y_m"]))[0])
+
+
+def _is_sparse(survey: Survey, radio: Radio) -> bool:
+    """Whether it is a few points with gaps between, which the transmitters' estimated positions can fill."""
+    if radio is Radio.CELL or len(survey.keys) > _MOST_VALIDATED:  # towers stand far outside a survey
+        return False
+    most = min(_FEW_POINTS * len(survey.floors), MOST_POINTS)
+    few = _LEAST_POINTS <= _count(survey.spots) <= most
+    return few and _LEAST_GAP_M < ground.spacing_m(survey.spots) < usual_reach_m(radio, ASSUMED)
 
 
 def disputed(survey: Survey, sources: Array) -> dict[int, Array]:
@@ -102,17 +125,19 @@ def _validated(layout: Layout, radio: Radio) -> tuple[float | None, Calibration 
 
 
 def _modelled(model: Model, validated: Calibration | None) -> Mapped:
-    smoothed, error_m = modelled_map(model), ERROR_SPACINGS * model.spacing_m
-    survey = _with_imagined(model.layout.survey, smoothed, model.listed)
-    doubt_m = np.full(len(smoothed.spots), _RADIUS_SPACINGS * model.spacing_m)
+    smoothed, survey = modelled_map(model), model.layout.survey
+    if not len(model.listed):
+        calibration = validated or uncalibrated(survey, search(smoothed, survey, survey.scans, Settings()).estimates)
+        return Mapped(survey, smoothed, Tuning(smoothed.width_m, 1.0, calibration, modelled=True))
+    survey = _with_imagined(survey, smoothed, model.listed)
     if validated:
-        doubt_m = _doubt_m(model, smoothed)
         calibration = validated._replace(usual_novelty=max(validated.usual_novelty, _USUAL_NOVELTY))
     else:
-        lapse, count = _LAPSE * (len(survey.floors) > 1), float(len(survey.keys))
+        lapse, count = _LAPSE * (len(survey.floors) > 1), float(np.median(np.diff(survey.scans.offsets)))
+        error_m = ERROR_SPACINGS * model.spacing_m
         calibration = Calibration(_RADIUS_SCALE, error_m, _USUAL_MISFIT, _USUAL_NOVELTY, count, False, lapse)
     tuning = Tuning(smoothed.width_m, 1.0, calibration, modelled=True)
-    return Mapped(survey, smoothed, tuning, frozen(doubt_m.astype(np.float32)))
+    return Mapped(survey, smoothed, tuning, frozen(_doubt_m(model, smoothed)))
 
 
 def _doubt_m(model: Model, smoothed: SmoothedMap) -> Array:

@@ -13,7 +13,6 @@ from radiofix.model.scans import Frame, Scans
 from radiofix.positioning.listed_tiles import best_map
 from radiofix.radiomap.freshness import fresh_readings
 from radiofix.radiomap.place_map import PlaceMap
-from radiofix.radiomap.prior.range_map import range_map_of
 from radiofix.radiomap.prior.sources import NO_SOURCES, layout_of
 from radiofix.radiomap.site_map import Layer, SiteMap, tally_of
 from radiofix.radiomap.tile import Tile, Tuning
@@ -64,14 +63,14 @@ def _build_tile(
     listed = listed[np.isin(cubes_of(listed), plan.cubes)]
     if (layout := layout_of(scans, listed, radio)) is None:
         return None
-    survey, smoothed, tuning, doubt_m = best_map(layout, radio, tuning)
+    survey, smoothed, tuning, doubt_m, _ = mapped = best_map(layout, radio, tuning)
     labels = np.concatenate([survey.floors["building"], survey.floors["floor"], survey.places]).tolist()
     texts = {key: scans.texts.get(key) or listed.texts[key] for key in labels if key}
     keys = [
         each.readings["key"][np.isin(cubes_of(each), plan.core)[owners_of(each.offsets)] & fresh_readings(each, radio)]
         for each in (scans, listed)
     ]
-    ranges, sources = range_map_of(layout, smoothed.spots, radio), frozen(layout.sources) if len(listed) else NO_SOURCES
+    ranges, sources = mapped.ranges(layout, radio), frozen(layout.sources) if len(listed) else NO_SOURCES
     tile = Tile(
         frame, survey, smoothed, routers_of(survey), tuning, texts, ranges, sources, doubt_m, layout.survey.scans.rows
     )

@@ -1,7 +1,7 @@
 """Where a device may be on a site that has no survey, or little: near its transmitters, and on the ways between."""
 
 import numpy as np
-from scipy.spatial import KDTree
+import scipy  # which loads its parts when they are first used
 
 from radiofix.radiomap.nodes import lay_nodes
 from radiofix.radiomap.prior.sources import xy_m
@@ -13,7 +13,7 @@ _SAME_SPOT_M = 1.0  # as the radios of one access point are
 _NEIGHBOURS = 8
 _REACH = 1.25  # in spacings
 _LEAST_REACH_M = 8.0
-_NODES_A_SPACING = 8
+_NODES_A_SPACING = 5
 _LEAST_PITCH_M = 0.5
 _MOST_NODES = 20_000
 _FLOORS_APART_M = 1e7
@@ -31,7 +31,7 @@ def as_spots(records: Array) -> Array:
 def ways_between(spots: Array) -> tuple[Array, Array]:
     """The ends of each line between neighbours: two spots with no third in the circle between them (Gabriel)."""
     points_m = stacked_m(spots[group_by(spots["floor"], *(xy_m(spots) // _SAME_SPOT_M).T)[0]])
-    tree = KDTree(points_m)
+    tree = scipy.spatial.KDTree(points_m)
     apart_m, others = tree.query(points_m, range(2, _NEIGHBOURS + 2), distance_upper_bound=_FLOORS_APART_M / 2)
     found = np.isfinite(apart_m)
     starts_m, ends_m = points_m[found.nonzero()[0]], points_m[others[found]]
@@ -89,7 +89,7 @@ def off_ways_m(nodes: Array, spots: Array, step_m: float) -> Array:
     way = owners_of(offsets)
     along = (np.arange(len(way)) - offsets[way]) / counts[way]
     marks_m = np.concatenate([stacked_m(spots), starts_m[way] + along[:, None] * (ends_m - starts_m)[way]])
-    distances_m: Array = KDTree(marks_m).query(stacked_m(nodes))[0]
+    distances_m: Array = scipy.spatial.KDTree(marks_m).query(stacked_m(nodes))[0]
     return distances_m
 
 
@@ -97,11 +97,11 @@ def nearest_m(nodes: Array, spots: Array) -> Array:
     """Each node's distance from the nearest spot on its floor; vast where there is none."""
     if not len(spots):
         return np.full(len(nodes), _FLOORS_APART_M)
-    distances_m: Array = KDTree(stacked_m(spots)).query(stacked_m(nodes))[0]
+    distances_m: Array = scipy.spatial.KDTree(stacked_m(spots)).query(stacked_m(nodes))[0]
     return distances_m
 
 
 def nearest(spots: Array, nodes: Array) -> Array:
     """The index of each spot's nearest node, on its floor if there is one."""
-    found: Array = KDTree(stacked_m(nodes)).query(stacked_m(spots))[1]
+    found: Array = scipy.spatial.KDTree(stacked_m(nodes)).query(stacked_m(spots))[1]
     return found

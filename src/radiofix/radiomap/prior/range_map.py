@@ -9,26 +9,32 @@ Gaussian process, whose length and noise are those that predict each left-out su
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 
 from radiofix.model.ids import Radio
 from radiofix.radiomap.prior.sources import NOWHERE, Layout, flat_m, xy_m
 from radiofix.util.arrays import Array, frozen, group_by, group_means, offsets_of, owners_of
 
-# `scale_m` is that of a range's error, or 0 where ranges are of no use. `row` is of `residuals_cm`, or -1.
+# `scale_m` is that of a range's error, or 0 where ranges are of no use. `row` is of `residuals_m`, or -1.
 ANCHOR = np.dtype(
-    [(name, "<f4") for name in ("x_m", "y_m", "rise_m", "bias_m", "scale_m")] + [("floor", "<i4"), ("row", "<i4")]
+    [(name, "<f4") for name in ("x_m", "y_m", "rise_m", "bias_m", "scale_m", "stretch")]
+    + [("floor", "<i4"), ("row", "<i4")]
 )
 
 
 class RangeMap(NamedTuple):
     anchors: Array  # [transmitter], or empty
-    residuals_cm: Array  # [row, node]
+    residuals_m: Array  # [row, node]
     offsets: Array  # [few, 2] what a device may add to all its ranges, in metres, and how likely that is
+    ground: Array  # [4, node] x, y, the prior, and the side of the node's square
 
 
-NO_RANGES = RangeMap(frozen(np.empty(0, ANCHOR)), frozen(np.empty((0, 0), np.int16)), frozen(np.empty((0, 2))))
+NO_RANGES = RangeMap(frozen(np.empty(0, ANCHOR)), *[frozen(np.empty((0, 0), np.float32))] * 3)
 # A range's error before anything is learnt, biases included. UWB's is Qorvo's 10 cm and a hand-placed anchor's.
 _USUAL_SCALES_M = dict.fromkeys(Radio, 1.0) | {Radio.UWB: 0.2, Radio.CELL: 100.0}
+# Until a survey shows otherwise, reflections add this share to a Wi-Fi range, give or take half of it. That explains
+# a part of the usual error.
+WIFI_STRETCH, _WIFI_SCALE_M = 0.2, 0.6
 _SAME_DEVICE = 0.9
 _MOST_POINTS = 300
 _LEAST_POINTS = 4  # to place a transmitter that is not listed
@@ -40,7 +46,8 @@ _NOISES = (0.2, 1.0, 5.0)  # as shares of the residual's variance
 _GUESSES = np.linspace(-1, 1, 31)
 
 
-def range_map_of(layout: Layout, nodes: Array, radio: Radio) -> RangeMap:
+def range_map_of(layout: Layout, nodes: Array, prior: Array, sides_m: Array, radio: Radio) -> RangeMap:
+    """`prior` and the sides of their squares are those of the `nodes`."""
     survey, sources, usual_m = layout.survey, layout.sources, _USUAL_SCALES_M[radio]
     mapped = survey.floors["mapped"] != 0
     anchors = np.zeros(len(sources), ANCHOR)
@@ -61,18 +68,22 @@ def range_map_of(layout: Layout, nodes: Array, radio: Radio) -> RangeMap:
             _place(anchor, points, medians_m, usual_m)
             distances_m = np.hypot(flat_m(anchor, points), anchor["rise_m"])
             residuals_m, misses_m = _residuals(points, medians_m - distances_m - anchor["bias_m"], nodes)
-            # The scale of Student's t with four degrees of freedom is its mean absolute value.
+            # The scale of Student's t with few degrees of freedom is about its mean absolute value.
             squares = len(points) * (np.abs(misses_m).mean() ** 2 + scatter_m**2)
             anchor["scale_m"] = np.sqrt((squares + _IMAGINED_POINTS * usual_m**2) / (len(points) + _IMAGINED_POINTS))
             anchor["row"] = len(rows)
-            rows.append(np.clip(100 * residuals_m, -30_000, 30_000).astype(np.int16))
+            rows.append(residuals_m)
     if not anchors["scale_m"].any():
         return NO_RANGES
+    if radio is Radio.WIFI:
+        unsurveyed = (anchors["row"] < 0) & (anchors["scale_m"] > 0)
+        anchors["stretch"][unsurveyed], anchors["scale_m"][unsurveyed] = WIFI_STRETCH, _WIFI_SCALE_M
     same = _SAME_DEVICE if rows else 0.4
     offsets = np.column_stack(
         [usual_m * np.array([0, -1, 1, -2, 2]), [same, *((1 - same) * np.array([3, 3, 1, 1]) / 8)]]
     )
-    return RangeMap(frozen(anchors), frozen(np.array(rows, np.int16).reshape(-1, len(nodes))), frozen(offsets))
+    arrays = np.reshape(rows, (-1, len(nodes))), offsets, [nodes["x_m"], nodes["y_m"], prior, sides_m]
+    return RangeMap(frozen(anchors), *(frozen(np.array(each, np.float32, order="C")) for each in arrays))
 
 
 def _pooled(spots: Array, ranges_m: Array) -> tuple[Array, Array, float]:
@@ -92,8 +103,6 @@ def _pooled(spots: Array, ranges_m: Array) -> tuple[Array, Array, float]:
 
 def _place(anchor: Array, points: Array, ranges_m: Array, usual_m: float) -> None:
     """Fit the position and bias with Cauchy's loss, under which neither a blocked path nor a wrong list pulls far."""
-    from scipy.optimize import least_squares  # slow to import
-
     listed, points_m = bool(anchor["scale_m"]), xy_m(points)
     given_m = np.array([anchor["x_m"], anchor["y_m"]], np.float64)
     rise_m = anchor["rise_m"] = anchor["rise_m"] if listed else _USUAL_RISE_M
@@ -108,7 +117,9 @@ def _place(anchor: Array, points: Array, ranges_m: Array, usual_m: float) -> Non
     guesses_m = points_m[nearest] + np.stack(np.meshgrid(steps_m, steps_m), axis=-1).reshape(-1, 2)
     off_m = np.abs(np.linalg.norm(guesses_m[:, None] - points_m, axis=2) - ranges_m).sum(axis=1)
     starts_m = [given_m] * listed + [guesses_m[off_m.argmin()]]
-    fits = [least_squares(misses, [*start_m, 0], loss="cauchy", xtol=1e-4, ftol=1e-4) for start_m in starts_m]
+    fits = [
+        scipy.optimize.least_squares(misses, [*start_m, 0], loss="cauchy", xtol=1e-4, ftol=1e-4) for start_m in starts_m
+    ]
     anchor["x_m"], anchor["y_m"], anchor["bias_m"] = min(fits, key=lambda fit: fit.cost).x
 
 
