@@ -24,6 +24,7 @@ from radiofix.service.rules import check_rules
 from radiofix.service.visits import end_silent_visits
 from radiofix.store import clock, sites
 from radiofix.store.operations import expiry
+from radiofix.store.survey.removals import remove_leftovers
 
 _KEPT_SITES, _KEPT_S = 2, 3600
 
@@ -44,6 +45,7 @@ def background_jobs(settings: Settings, inbox: Inbox) -> Iterator[None]:
         jobs.every(0.4, lambda: check_rules(database, clock.now_us()), "checking rules")
         jobs.every(5.0, lambda: sweep(database, clock.now_us()), "removing what has expired")
         jobs.every(10.0, lambda: expire(database, clock.now_us(), jobs.stopping), "removing old history")
+        jobs.every(10.0, lambda: remove_leftovers(database), "removing unfinished imports")
         jobs.every(2.0, write_buffer.write_counts, "storing counts")
         jobs.every(10.0, lambda: sample(database, clock.now_us()), "sampling counts")
         if settings.broker:

@@ -6,7 +6,9 @@
 
 import gzip
 import ssl
+import tempfile
 from collections.abc import Iterable, Iterator
+from functools import partial
 from itertools import islice
 from typing import Any, Self, TypeVar
 from urllib.parse import quote
@@ -24,6 +26,8 @@ ScanLike = Scan | dict[str, Any]
 
 _SCANS_A_BATCH = 1000
 _GZIP_FROM_BYTES = 2**20
+_IN_MEMORY_BYTES = 16 * 2**20
+_STORING_S = 3600  # a city takes minutes
 
 
 class ApiError(RadiofixError):
@@ -70,7 +74,20 @@ class Client:
         return fixes
 
     def upload(self, site: str, scans: Iterable[ScanLike], source: str | None = None) -> Stored:
-        return self.call("POST", f"/sites/{quote(site, '')}/scans", Stored, {"scans": list(scans)}, source=source)
+        """All or none. They go through a temporary file, so they may come slowly, and need not fit in memory."""
+        with tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES) as file:
+            with gzip.GzipFile(fileobj=file, mode="wb", compresslevel=1) as lines:
+                lines.writelines(msgspec.json.encode(scan) + b"\n" for scan in scans)
+            headers = {"Content-Type": "application/x-ndjson", "Content-Length": str(file.tell())}
+            file.seek(0)
+            response = self._http.post(
+                f"/sites/{quote(site, '')}/scans",
+                content=iter(partial(file.read, _GZIP_FROM_BYTES), b""),
+                params={"source": source} if source else {},
+                headers=headers | {"Content-Encoding": "gzip"},
+                timeout=httpx.Timeout(self._http.timeout.write, read=_STORING_S),
+            )
+        return _answer(response, Stored)
 
     def undo(self, site: str, import_id: int) -> int:
         """Returns how many scans were removed."""
@@ -98,11 +115,14 @@ class Client:
         if content and len(content) > _GZIP_FROM_BYTES:
             content, headers = gzip.compress(content, 1), {"Content-Encoding": "gzip"}
         given = {name: value for name, value in query.items() if value is not None}
-        response = self._http.request(method, path, content=content, params=given, headers=headers)
-        if response.is_success:
-            return msgspec.json.decode(response.content or b"null", type=returns)
-        try:
-            problem = msgspec.json.decode(response.content, type=Failure).error
-        except msgspec.DecodeError:  # a proxy's own page
-            problem = Problem("unknown", f"{response.status_code} {response.reason_phrase}")
-        raise ApiError(response.status_code, problem)
+        return _answer(self._http.request(method, path, content=content, params=given, headers=headers), returns)
+
+
+def _answer(response: httpx.Response, returns: type[T]) -> T:
+    if response.is_success:
+        return msgspec.json.decode(response.content or b"null", type=returns)
+    try:
+        problem = msgspec.json.decode(response.content, type=Failure).error
+    except msgspec.DecodeError:  # a proxy's own page
+        problem = Problem("unknown", f"{response.status_code} {response.reason_phrase}")
+    raise ApiError(response.status_code, problem)

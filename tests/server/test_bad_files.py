@@ -13,7 +13,7 @@ def test_a_bad_upload_gets_its_cause(server):
     before = surveyor.get(f"{OFFICE}/imports").raise_for_status().json()
     for content, cause in (
         (parquet(LONG)[:-20], "damaged Parquet file"),
-        (gzip.compress(LONG.encode() + b"\n" * 3_000_000), "more than 2,500,000 rows, counting empty ones; split it"),
+        (gzip.compress(LONG.encode() + b"\n" * 11_000_000), "more than 10,000,000 rows, counting empty ones; split it"),
         (b"id,x,y,Sender,rssi\n1,1,2,hall,-50\n2,1,2,dock,-60", "'id' or 'Sender'; say which with `column=id=NAME`"),
     ):
         answer = surveyor.post(f"{OFFICE}/files", content=content)

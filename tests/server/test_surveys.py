@@ -1,7 +1,12 @@
 import gzip
 import json
 
+import pytest
 from support.servers import SITE, as_json, eventually, in_thread, office, refusal
+
+from radiofix.client import ApiError, Client
+from radiofix.server.routes import surveys as routes
+from radiofix.service.surveys import contributions
 
 OFFICE = f"/api/v1/sites/{SITE}"
 
@@ -43,6 +48,32 @@ def test_a_bad_upload_stores_nothing_and_a_repeated_one_adds_nothing(server, sca
     first, again = (installer.post(f"{OFFICE}/scans", content=lines, headers=headers).json() for _ in range(2))
     assert (first["added"], again["added"], sum(first["dropped"].values())) == (3, 0, 2)
     assert exported(installer)[-1]["wifi"] == []
+
+
+def test_an_upload_is_read_in_parts_and_is_still_all_or_none(sqlite_server, monkeypatch):
+    survey = as_json(office()[0])[:40]
+    monkeypatch.setattr(contributions, "_BLOCK_BYTES", 1000)
+    with Client(sqlite_server.url, key=sqlite_server.key("ines")) as client:
+        for bad, field in (({}, "scans[40].position"), ({"gnss": {"lat": 91, "lon": 0}}, "scans[40].gnss.lat")):
+            with pytest.raises(ApiError) as refused:
+                client.upload("annex", [*survey, bad])
+            assert refused.value.field == field
+        for module, size in ((contributions, 10_000), (routes, 100)):  # once inflated, and as sent
+            with monkeypatch.context() as patch:
+                patch.setattr(module, "MAX_UPLOAD_BYTES", size)
+                with pytest.raises(ApiError) as refused:
+                    client.upload("annex", survey)
+            assert refused.value.status == 413
+        assert client.upload("annex", iter(survey)).added == 40
+    assert exported(sqlite_server.client("ines"), "annex") == survey
+
+
+def test_a_survey_may_be_larger_than_any_body_that_is_held_in_memory(sqlite_server, scans):
+    installer = sqlite_server.client("ines")
+    for route, scan in (("scans", scans[0]), ("files", scans[1])):
+        body = [b" " * 2**20 + b"\n"] * 65 + [json.dumps(scan).encode()]
+        answer = installer.post(f"{OFFICE}/{route}", content=body, headers={"Content-Type": "application/x-ndjson"})
+        assert answer.json()["added"] == 1
 
 
 def test_contributions_are_nobodys_track(server, scans):

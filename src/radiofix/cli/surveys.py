@@ -157,7 +157,7 @@ def _preview(context: typer.Context, site: str, sources: list[Source], output: O
 
     database = open_database(context)
     with progress_bar() as progress:
-        previews = [preview_for_site(database, site, source.reader, source.whole(progress)) for source in sources]
+        previews = [preview_for_site(database, site, source.reader, progress) for source in sources]
     if output != "table":
         print_records([previews], _PREVIEW_COLUMNS, output)
         return

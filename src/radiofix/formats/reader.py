@@ -104,7 +104,7 @@ class Reader:
 
     def preview(self, scans: Scans | None = None) -> Preview:
         """Reads the source, unless given the scans that were read from it."""
-        return preview_of(self.name, self.whole() if scans is None else scans, self.intake)
+        return preview_of(self.name, self.batches() if scans is None else [scans], self.intake)
 
     def _open(self) -> AbstractContextManager[io.BufferedReader]:
         if isinstance(self._source, bytes):
@@ -120,15 +120,15 @@ class Reader:
         if head.startswith(GZIP_MAGIC):
             yield from self._unpacked(self._allowance.gunzipped(stream), folder, live, depth + 1)
         elif head.startswith(ZIP_MAGIC):
-            yield from self._zipped(read_all(stream), depth + 1)
+            yield from self._zipped(read_all(self._bounded(stream)), depth + 1)
         elif head.startswith(b"PAR1") or _PARQUET_NAME.search(folder.name):
             from radiofix.formats.table import binary_sheets, layouts
 
-            yield layouts.read_sheet(binary_sheets.parquet_sheet(read_all(stream), intake), intake)
+            yield layouts.read_sheet(binary_sheets.parquet_sheet(read_all(self._bounded(stream)), intake), intake)
         elif head.startswith(_MATLAB_MAGIC):
             from radiofix.formats.table import binary_sheets, layouts
 
-            yield layouts.read_sheet(binary_sheets.matlab_sheet(read_all(stream), intake), intake)
+            yield layouts.read_sheet(binary_sheets.matlab_sheet(read_all(self._bounded(stream)), intake), intake)
         else:
             refuse_unreadable(head, "a table, a log or JSON Lines", encoded=bool(intake.options.encoding))
             yield from self._text(stream, folder, live)
@@ -151,7 +151,13 @@ class Reader:
                 with folder.open(name) as other:
                     return read_all(self._allowance.gunzipped(other) if other.peek(2).startswith(GZIP_MAGIC) else other)
 
-            yield read_text(stream, companions_of(folder.name, folder.exists), read, intake)
+            yield read_text(self._bounded(stream), companions_of(folder.name, folder.exists), read, intake)
+
+    def _bounded(self, stream: io.BufferedReader) -> io.BufferedReader:
+        """For what is read into memory whole. An upload may be far larger than that, if it is JSON Lines."""
+        if self.intake.uploaded:
+            self._allowance.require(_size(stream))
+        return stream
 
     def _read_towers(self, stream: io.BufferedReader, headed: bool) -> None:
         from radiofix.formats.vendors.opencellid import read_towers

@@ -107,9 +107,10 @@ def decode_scans(body: bytes, notes: Notes, limit: int) -> tuple[Scans, bool]:
     return _columns(value["scans"], notes, limit)
 
 
-def decode_lines(body: bytes, notes: Notes, limit: int) -> Scans:
-    """JSON Lines."""
-    return _columns([line for line in body.splitlines() if line.strip()], notes, limit)[0]
+def decode_lines(body: bytes, notes: Notes, first: int = 0) -> Scans:
+    """JSON Lines. `first` is the number of the first scan, if they are a part of an upload."""
+    _add_all(builder := ScansBuilder(notes), filter(bytes.strip, body.splitlines()), notes, first)
+    return builder.build()
 
 
 def _columns(given: Scan | list[Any], notes: Notes, limit: int) -> tuple[Scans, bool]:
@@ -123,8 +124,8 @@ def _columns(given: Scan | list[Any], notes: Notes, limit: int) -> tuple[Scans, 
     return builder.build(), True
 
 
-def _add_all(builder: ScansBuilder, items: Iterable[Any], notes: Notes) -> None:
-    for number, item in enumerate(items):
+def _add_all(builder: ScansBuilder, items: Iterable[Any], notes: Notes, first: int = 0) -> None:
+    for number, item in enumerate(items, first):
         try:
             if not isinstance(item, Scan):
                 item = decode_scan(item, notes) if isinstance(item, bytes) else convert_scan(item, notes)

@@ -16,11 +16,12 @@ from radiofix.radiomap.squares import NO_SQUARES
 from radiofix.service import Database, Progress, no_progress
 from radiofix.service.maps.rebuilds import rebuild
 from radiofix.service.sites import check_name
-from radiofix.service.surveys.imports import list_imports
+from radiofix.service.surveys.imports import list_imports, reported
 from radiofix.service.surveys.spool import Spool
 from radiofix.store import Connection, inventory, plans, sites, statuses, walls
-from radiofix.store.database import OpenTransaction, Transactions
+from radiofix.store.database import Transactions
 from radiofix.store.survey import replacements, surveys, test_walks, towers
+from radiofix.store.survey.staging import SiteChangedError, staged
 from radiofix.store.survey.surveys import Import
 
 
@@ -79,14 +80,19 @@ def is_vacant(database: Transactions, name: str) -> bool:
     """Whether a restore would overwrite nothing."""
     with database.read() as connection:
         site = sites.find(connection, name)
-        return site is None or not (
-            surveys.imports_of(connection, site.id)
-            or site.control_points
-            or statuses.keys_of(connection, site.id)
-            or sites.has_plans(connection, site)
-            or walls.of_site(connection, site.id)
-            or plans.drawn_places(connection, site.id).outlines
-        )
+        return site is None or _is_vacant(connection, site)
+
+
+def _is_vacant(connection: Connection, site: sites.Site, besides: int = 0) -> bool:
+    """`besides` so many imports."""
+    return not (
+        len(surveys.imports_of(connection, site.id)) > besides
+        or site.control_points
+        or statuses.keys_of(connection, site.id)
+        or sites.has_plans(connection, site)
+        or walls.of_site(connection, site.id)
+        or plans.drawn_places(connection, site.id).outlines
+    )
 
 
 def restore_site(
@@ -102,26 +108,34 @@ def restore_site(
     if manifest.control_points:
         frame.joined(Frame.LOCAL)
         Georeference(manifest.control_points)
-    with database.write() as connection:
-        site = sites.create(connection, name)
-        if not is_vacant(OpenTransaction(connection), name):
-            raise ConflictError(f"site {name} is not empty; restore the archive under a new name")
-        progress("Storing", 0, 1)
-        entries = [
-            replacements.Entry(each.source, time_us_of(each.time), each.scans, each.added, each.holds, each.replaces)
-            for each in manifest.imports
-        ]
-        ids = replacements.restore_imports(connection, site.id, survey.parts(), entries)
-        for import_id, found in zip(ids, located, strict=True):
-            towers.add(connection, import_id, found)
-        site = sites.update(connection, site, frame=frame, control_points=tuple(manifest.control_points))
-        for each in archive.inventory():
-            inventory.add(connection, site.id, None if each.made_by is None else ids[each.made_by], each.edit)
-        _restore_states(connection, site, states, ids)
-        _restore_fieldwork(connection, site, archive)
-        if build:
-            rebuild(OpenTransaction(connection), name, progress)
-        return list_imports(OpenTransaction(connection), name)
+    occupied = ConflictError(f"site {name} is not empty; restore the archive under a new name")
+    with database.read() as connection:
+        empty = sites.find(connection, name)
+    if not is_vacant(database, name):
+        raise occupied
+    with staged(database, name, empty) as staging:
+        scan_ids = staging.add_scans(staging.scratch(), reported(survey.parts(), progress, 0, len(survey)))
+        ids = [staging.add(each.source, time_us_of(each.time)) for each in manifest.imports]
+        for import_id, entry, found in zip(ids, manifest.imports, located, strict=True):
+            staging.hold(import_id, [scan_ids[at] for at in entry.holds])
+            staging.set_aside(import_id, {scan_ids[at]: bits for at, bits in entry.replaces.items()})
+            staging.add_towers(import_id, found)
+        try:
+            with staging.publishing() as (connection, site):
+                if not _is_vacant(connection, site, besides=len(ids)):
+                    raise occupied
+                for import_id, entry in zip(ids, manifest.imports, strict=True):
+                    surveys.set_totals(connection, import_id, entry.scans, entry.added)
+                site = sites.update(connection, site, frame=frame, control_points=tuple(manifest.control_points))
+                for each in archive.inventory():
+                    inventory.add(connection, site.id, None if each.made_by is None else ids[each.made_by], each.edit)
+                _restore_states(connection, site, states, ids)
+                _restore_fieldwork(connection, site, archive)
+        except SiteChangedError:
+            raise ConflictError(f"another site took the name {name} meanwhile; nothing was restored") from None
+    if build:
+        rebuild(database, name, progress)
+    return list_imports(database, name)
 
 
 def _restore_states(connection: Connection, site: sites.Site, states: files.States, import_ids: list[int]) -> None:

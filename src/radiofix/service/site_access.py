@@ -72,6 +72,16 @@ def changing(database: Database, caller: Caller, name: str, action: str, detail:
         audit(connection, caller, action, name, detail)
 
 
+def audited(caller: Caller, name: str, action: str, detail: str = "") -> service.Guard:
+    """As `changing`, for a change that takes many transactions."""
+
+    def guard(connection: Connection) -> None:
+        usable_site(connection, caller, name, lock=True)
+        audit(connection, caller, action, name, detail)
+
+    return guard
+
+
 def create(database: Database, caller: Caller, name: str) -> None:
     if caller.site_ids is not None:
         raise ForbiddenError("a key that is limited to sites cannot make another")
@@ -86,13 +96,13 @@ def rename(database: Database, caller: Caller, name: str, new_name: str) -> None
 
 
 def delete(database: Database, caller: Caller, name: str) -> None:
-    with changing(database, caller, name, "site.delete") as transaction:
-        service.delete_site(transaction, name)
+    service.delete_site(database, name, audited(caller, name, "site.delete"))
 
 
 def undo(database: Database, caller: Caller, name: str, import_id: int) -> int:
-    with changing(database, caller, name, "survey.undo", f"import {import_id}") as transaction:
-        return undo_import(transaction, name, import_id, build=False)
+    require_site(database, caller, name)
+    guard = audited(caller, name, "survey.undo", f"import {import_id}")
+    return undo_import(database, name, import_id, build=False, guard=guard)
 
 
 def policy_of(database: Database, caller: Caller, name: str) -> Policy:

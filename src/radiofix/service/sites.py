@@ -1,6 +1,6 @@
 """Listing, describing, renaming, georeferencing and deleting sites."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import msgspec
 import numpy as np
@@ -16,11 +16,17 @@ from radiofix.radiomap.outlines import outlined
 from radiofix.service import Database
 from radiofix.service.events import ask_to_refresh
 from radiofix.service.maps.rebuilds import rebuild
-from radiofix.store import inventory, maps, plans, sites
+from radiofix.store import Connection, inventory, maps, plans, sites
 from radiofix.store.database import Transactions
-from radiofix.store.survey import surveys, test_walks
+from radiofix.store.survey import removals, surveys, test_walks
 
 MAX_NAME_LENGTH = 100
+# Runs in the one transaction, of a long change's many, that makes it visible. It may refuse the change, or record it.
+Guard = Callable[[Connection], None]
+
+
+def unguarded(connection: Connection) -> None:
+    """For the operator."""
 
 
 class SiteSummary(msgspec.Struct, frozen=True):
@@ -114,10 +120,12 @@ def rename_site(database: Transactions, name: str, new_name: str) -> None:
         ask_to_refresh(connection)
 
 
-def delete_site(database: Transactions, name: str) -> None:
+def delete_site(database: Transactions, name: str, guard: Guard = unguarded) -> None:
     with database.write() as connection:
-        sites.delete(connection, sites.get(connection, name, lock=True))
+        guard(connection)
+        removals.withdraw_site(connection, site := sites.get(connection, name, lock=True))
         ask_to_refresh(connection)
+    removals.purge(database, site.id)
 
 
 def georeference_site(database: Transactions, name: str, points: Sequence[ControlPoint]) -> Georeference | None:

@@ -1,5 +1,6 @@
 """Connections and transactions."""
 
+import math
 import sqlite3
 import time
 from collections.abc import Iterator, Sequence
@@ -26,6 +27,8 @@ _PATIENCE["tcp_user_timeout"] = "30000"
 _NO_ROOM = {"SQLITE_FULL", "SQLITE_IOERR_WRITE", "SQLITE_IOERR_SHMSIZE", "53100"}
 _MIGRATION_LOCK = 0x7261_6469_6F66  # any number that other users of a PostgreSQL server are unlikely to lock
 _VALUES_A_STATEMENT = 5000
+# SQLite keeps no queue: a waiting writer tries again every 0.1 s, so it gets in only if the lock is left for longer.
+_TURNS_S, _PAUSE_S = 0.3, 0.11
 
 
 class Transactions(Protocol):
@@ -38,6 +41,9 @@ class Transactions(Protocol):
     def write(self) -> AbstractContextManager[Connection]:
         """Committed durably on leaving, or not at all."""
 
+    def turn(self) -> AbstractContextManager[Connection]:
+        """One of many short writes in a row, between which other writers get in."""
+
 
 @dataclass(frozen=True)
 class OpenTransaction:
@@ -49,7 +55,7 @@ class OpenTransaction:
     def read(self) -> AbstractContextManager[Connection]:
         return nullcontext(self.connection)
 
-    write = read
+    write = turn = read
 
 
 class Database:
@@ -62,6 +68,7 @@ class Database:
         location = str(location or platformdirs.user_data_path("radiofix") / "radiofix.db")
         self.engine = _postgresql(location) if "://" in location else _sqlite(Path(location).expanduser(), create)
         self.name = self.engine.url.set(query={}).render_as_string() if "://" in location else location
+        self._turns_began_s = self._turn_ended_s = -math.inf
         try:
             self._migrate()
         except BaseException:
@@ -84,6 +91,17 @@ class Database:
 
     def write(self) -> AbstractContextManager[Connection]:
         return self._transaction(writing=True)
+
+    @contextmanager
+    def turn(self) -> Iterator[Connection]:
+        now_s = time.monotonic()
+        rest_s = self._turn_ended_s + _PAUSE_S - now_s
+        if self.engine.dialect.name == "sqlite" and (rest_s <= 0 or now_s - self._turns_began_s > _TURNS_S):
+            time.sleep(max(rest_s, 0))
+            self._turns_began_s = time.monotonic()
+        with self.write() as connection:
+            yield connection
+        self._turn_ended_s = time.monotonic()
 
     @contextmanager
     def _transaction(self, **options: Any) -> Iterator[Connection]:

@@ -15,12 +15,12 @@ from radiofix.model.ids import Radio
 from radiofix.radiomap.place_map import SURVEY_POINT
 from radiofix.radiomap.site_map import TALLY, Layer
 from radiofix.radiomap.tile import Tile, Tuning
-from radiofix.store import rows
-from radiofix.store.database import chunks, insert_new
+from radiofix.store import rows, sites
+from radiofix.store.database import Transactions, chunks, insert_new
 from radiofix.store.survey import surveys
 from radiofix.store.survey.replacements import HELD_BACK
 from radiofix.store.tables.maps import calibrations, map_tiles, tiles, tunings, validations
-from radiofix.store.tables.surveys import holdings, imports, scans, superseded
+from radiofix.store.tables.surveys import SHOWN, holdings, imports, scans, superseded
 from radiofix.util.arrays import Array
 
 
@@ -68,9 +68,9 @@ def add_tile(connection: Connection, site_id: int, version: int, entry: TileEntr
 
 
 def publish(
-    connection: Connection, site_id: int, version: int, used: Sequence[str], tuned: Mapping[tuple[Radio, int], Tuned]
+    connection: Connection, site_id: int, used: Sequence[str], tuned: Mapping[tuple[Radio, int], Tuned]
 ) -> None:
-    """Make these tiles the site's map, and drop the others unless a later build is preparing them."""
+    """Make these tiles the site's map."""
     for table in (map_tiles, tunings):
         connection.execute(sa.delete(table).where(table.c.site_id == site_id))
     listed = [{"site_id": site_id, "position": at, "signature": signature} for at, signature in enumerate(used)]
@@ -81,9 +81,18 @@ def publish(
         for (radio, region), each in tuned.items()
     ]
     insert_new(connection, tunings, values)
+
+
+def drop_unused(database: Transactions, site_id: int, version: int) -> None:
+    """The tiles that the map no longer has, one at a time, unless a later build is preparing them."""
     in_use = sa.select(map_tiles.c.signature).where(map_tiles.c.site_id == site_id)
-    old = (tiles.c.site_id == site_id) & (tiles.c.survey_version <= version)
-    connection.execute(sa.delete(tiles).where(old & tiles.c.signature.not_in(in_use)))
+    unused = tiles.c.site_id == site_id, tiles.c.survey_version <= version, tiles.c.signature.not_in(in_use)
+    with database.read() as connection:
+        found = connection.scalars(sa.select(tiles.c.signature).where(*unused)).all()
+    for signature in found:
+        with database.turn() as connection:
+            sites.lock(connection, site_id)
+            rows.remove(connection, tiles, *unused, signature=signature)
 
 
 def entries(connection: Connection, site_id: int, used: Sequence[str] | None = None) -> list[TileEntry]:
@@ -150,8 +159,8 @@ def save_calibration(connection: Connection, site_id: int, stored: Calibration) 
 
 def survey_history(connection: Connection, site_id: int, cubes: Sequence[int]) -> History:
     """The scans that the map holds in these cubes."""
-    query = sa.select(scans.c.id, sa.func.min(holdings.c.import_id)).join(holdings).group_by(scans.c.id)
-    query = query.where(scans.c.site_id == site_id, scans.c.scanned != 0)
+    query = sa.select(scans.c.id, sa.func.min(holdings.c.import_id)).select_from(scans.join(holdings).join(imports))
+    query = query.where(scans.c.site_id == site_id, scans.c.scanned != 0, SHOWN).group_by(scans.c.id)
     firsts = {
         scan_id: import_id
         for part in chunks(cubes)
@@ -159,7 +168,7 @@ def survey_history(connection: Connection, site_id: int, cubes: Sequence[int]) -
     }
     replaces = sa.exists().where(superseded.c.import_id == imports.c.id, ~HELD_BACK)
     listed = sa.select(imports.c.id, imports.c.time_us, replaces, imports.c.source == surveys.CONTRIBUTIONS)
-    found = connection.execute(listed.where(imports.c.site_id == site_id).order_by(imports.c.id))
+    found = connection.execute(listed.where(imports.c.site_id == site_id, SHOWN).order_by(imports.c.id))
     origins = np.array([tuple(row) for row in found], ORIGIN)
     numbers = origins["number"].searchsorted([firsts[scan_id] for scan_id in sorted(firsts)])
     return History(surveys.in_cubes(connection, site_id, cubes, max(firsts, default=0)), origins[numbers])

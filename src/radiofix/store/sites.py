@@ -1,5 +1,6 @@
 """Sites, and their policies."""
 
+import secrets
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -17,6 +18,10 @@ from radiofix.store.tables.fieldwork import plans
 from radiofix.store.tables.surveys import site_policies, sites
 
 _NAMES_SUGGESTED = 10
+# While a site is first filled, or removed, its name begins with this, which no user's can.
+_HIDDEN = "/"
+SHOWN_SITE = ~sites.c.name.startswith(_HIDDEN)
+_BLANK = {"frame": Frame.NONE.value, "survey_version": 0, "map_version": 0, "map_format": MAP_FORMAT}
 
 
 class StoredPolicy(NamedTuple):
@@ -38,9 +43,13 @@ class Site(NamedTuple):
     def map_is_current(self) -> bool:
         return self.map_version == self.survey_version and self.map_format == MAP_FORMAT
 
+    @property
+    def hidden(self) -> bool:
+        return self.name.startswith(_HIDDEN)
+
 
 def all_sites(connection: Connection) -> list[Site]:
-    return sorted(map(_site, connection.execute(sa.select(sites))), key=lambda site: site.name)
+    return sorted(map(_site, connection.execute(sa.select(sites).where(SHOWN_SITE))), key=lambda site: site.name)
 
 
 class Snapshot(NamedTuple):
@@ -52,9 +61,16 @@ class Snapshot(NamedTuple):
 
 def find(connection: Connection, name: str, *, lock: bool = False) -> Site | None:
     """With `lock`, other writers to this site wait until the transaction ends."""
-    if not name.isprintable():
-        return None
-    query = sa.select(sites).where(sites.c.name == name)
+    return _first(connection, sites.c.name == name, SHOWN_SITE, lock=lock) if name.isprintable() else None
+
+
+def lock(connection: Connection, site_id: int) -> Site | None:
+    """Even one that is hidden."""
+    return _first(connection, sites.c.id == site_id, lock=True)
+
+
+def _first(connection: Connection, *where: rows.Condition, lock: bool) -> Site | None:
+    query = sa.select(sites).where(*where)
     row = connection.execute(query.with_for_update() if lock else query).first()
     return None if row is None else _site(row)
 
@@ -73,10 +89,35 @@ def unknown(name: str, names: Sequence[str]) -> NotFoundError:
 
 def create(connection: Connection, name: str) -> Site:
     """The site of this name, locked, and made if it is new."""
-    blank = {"frame": Frame.NONE.value, "survey_version": 0, "map_version": 0, "map_format": MAP_FORMAT}
     if find(connection, name) is None:
-        insert_new(connection, sites, [{"name": name, **blank}])
+        insert_new(connection, sites, [{"name": name, **_BLANK}])
     return get(connection, name, lock=True)
+
+
+def blank(name: str) -> Site:
+    """What a site that is not stored yet will be like."""
+    return Site(0, name, Frame.NONE, (), 0, 0, MAP_FORMAT, 0)
+
+
+def hidden_name() -> str:
+    return _HIDDEN + secrets.token_hex(8)
+
+
+def create_hidden(connection: Connection) -> Site:
+    return _site(rows.add(connection, sites, name=hidden_name(), **_BLANK))
+
+
+def hidden_ids(connection: Connection) -> set[int]:
+    return set(connection.scalars(sa.select(sites.c.id).where(~SHOWN_SITE)))
+
+
+def show(connection: Connection, site: Site, name: str) -> Site:
+    """Give a hidden site its name. It stays hidden if another has taken that."""
+    try:
+        with connection.begin_nested():
+            return update(connection, site, name=name)
+    except sa.exc.IntegrityError:
+        return site
 
 
 def update(connection: Connection, site: Site, **changes: Any) -> Site:
@@ -108,8 +149,8 @@ def single_transmitter_ids(connection: Connection) -> frozenset[int]:
     return frozenset(row.site_id for row in rows.find(connection, site_policies, single_transmitter=True))
 
 
-def delete(connection: Connection, site: Site) -> None:
-    connection.execute(sa.delete(sites).where(sites.c.id == site.id))
+def delete(connection: Connection, site_id: int) -> None:
+    rows.remove(connection, sites, id=site_id)
 
 
 def _site(row: Any) -> Site:

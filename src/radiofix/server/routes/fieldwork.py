@@ -1,6 +1,8 @@
 """Surveying and proving a site: files, timed taps, heat maps and acceptance."""
 
 import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from typing import Annotated, Any, get_type_hints
 
 from litestar.params import JSONBody, QueryParameter
@@ -11,19 +13,20 @@ from radiofix.formats.options import ReadOptions
 from radiofix.formats.preview import Preview
 from radiofix.model.structs import Scan
 from radiofix.schemas.accounts import Page
-from radiofix.server.calls import MIB, PAGE, SITE, Call, Cursor, Limit, PathId, PathName, route
+from radiofix.server.calls import PAGE, SITE, Call, Cursor, Limit, PathId, PathName, route
+from radiofix.server.received_files import received
 from radiofix.service.fieldwork import acceptance, heat_maps, taps, uploads
 from radiofix.service.fieldwork.acceptance import Acceptance, Walk
 from radiofix.service.fieldwork.heat_maps import ErrorHeat
 from radiofix.service.fieldwork.taps import Joined, NewTaps, TapLog
-from radiofix.service.fieldwork.uploads import File, Taken, Use
+from radiofix.service.fieldwork.uploads import MAX_WALK_BYTES, File, Taken, Use
 from radiofix.service.site_access import require_site
+from radiofix.service.surveys.contributions import MAX_UPLOAD_BYTES
 
 _TAP_LOG = SITE + "/tap-logs/{log:int}"
 _READING = get_type_hints(ReadOptions, include_extras=True)
 _REPEATABLE = ("column", "country")
 _TAKES_A_FILE: dict[str, Any] = {
-    "body_bytes": 64 * MIB,
     "reads": {"application/octet-stream": (bytes,)},
     "query": _READING,
 }
@@ -31,18 +34,21 @@ _FileName = Annotated[str, QueryParameter(min_length=1, max_length=256, pattern=
 _Floor = Annotated[str | None, QueryParameter(max_length=256, description="Default: the scans that have none.")]
 
 
-async def _file(request: Call, site: str, name: str) -> File:
+@asynccontextmanager
+async def _file(request: Call, site: str, name: str, limit: int = MAX_UPLOAD_BYTES) -> AsyncIterator[File]:
     await asyncio.to_thread(require_site, request.database, request.caller, site)
     query = request.query_params
     given = {each: query.getall(each) if each in _REPEATABLE else query[each] for each in _READING if each in query}
     options = ReadOptions.of(**given)
-    return File(name, await request.body(), options)
+    async with received(request, limit) as path:
+        yield File(name, path, options)
 
 
 @route("POST", f"{SITE}/file-previews", "survey", settle=False, **_TAKES_A_FILE)
 async def preview_file(request: Call, site: PathName, name: _FileName = "upload") -> Preview:
     """What a file of scans holds, as this site would store it. Nothing is stored."""
-    return await request.worker.side_process.run(uploads.preview_file, site, await _file(request, site, name))
+    async with _file(request, site, name) as file:
+        return await request.worker.side_process.run(uploads.preview_file, site, file)
 
 
 @route("POST", f"{SITE}/files", "survey", **_TAKES_A_FILE)
@@ -54,8 +60,8 @@ async def take_file(
     It may have any layout that `radiofix import` reads. A `replacement` takes older scans out of the map where its own
     were taken. A `test` walk stays out of the map.
     """
-    file = await _file(request, site, name)
-    return await request.worker.side_process.run(uploads.take_file, request.caller, site, file, use)
+    async with _file(request, site, name, MAX_WALK_BYTES if use == "test" else MAX_UPLOAD_BYTES) as file:
+        return await request.worker.side_process.run(uploads.take_file, request.caller, site, file, use)
 
 
 @route("GET", f"{SITE}/tap-logs", "survey")
@@ -100,8 +106,8 @@ async def join_scans(
 
     Joining again replaces what the last join stored.
     """
-    file = await _file(request, site, name)
-    return await request.worker.side_process.run(uploads.join_file, request.caller, site, log, file, offset_s)
+    async with _file(request, site, name, MAX_WALK_BYTES) as file:
+        return await request.worker.side_process.run(uploads.join_file, request.caller, site, log, file, offset_s)
 
 
 @route("GET", f"{SITE}/heat/coverage", "survey")

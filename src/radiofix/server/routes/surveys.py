@@ -7,11 +7,9 @@ from typing import Annotated
 from litestar.params import QueryParameter
 from litestar.response import Stream
 
-from radiofix.model.decoder import Notes
-from radiofix.model.scans import Scans
 from radiofix.runtime.locate_requests import observe
 from radiofix.schemas.accounts import Page
-from radiofix.schemas.messages import ScanList, Stored, decode_lines, decode_scans
+from radiofix.schemas.messages import ScanList, Stored
 from radiofix.server.calls import (
     MIB,
     PAGE,
@@ -25,23 +23,23 @@ from radiofix.server.calls import (
     page_of,
     route,
 )
+from radiofix.server.received_files import received
 from radiofix.service import site_access
-from radiofix.service.surveys.contributions import MAX_UPLOAD_SCANS, contribute_bytes, require_to_contribute
+from radiofix.service.surveys.contributions import (
+    MAX_PIECE_BYTES,
+    MAX_UPLOAD_BYTES,
+    contribute_bytes,
+    import_lines,
+    require_to_contribute,
+)
 from radiofix.service.surveys.imports import Import, list_imports
 
 _JSON_LINES = ("application/x-ndjson", "application/jsonl")
-
-
-def _document(body: bytes, notes: Notes) -> Scans:
-    return decode_scans(body, notes, MAX_UPLOAD_SCANS)[0]
-
-
-def _lines(body: bytes, notes: Notes) -> Scans:
-    return decode_lines(body, notes, MAX_UPLOAD_SCANS)
+_FEW_LINES_BYTES = SMALL_BODY_BYTES // 8  # they may be gzipped
 
 
 @route(
-    "POST", f"{SITE}/scans", "survey", "contribute", status_code=201, body_bytes=64 * MIB,
+    "POST", f"{SITE}/scans", "survey", "contribute", status_code=201, body_bytes=MAX_PIECE_BYTES,
     reads={"application/json": (ScanList,)},
 )  # fmt: skip
 async def upload(
@@ -54,14 +52,16 @@ async def upload(
 
     They are stored durably before the answer, all or none, and used within seconds. A surveyor's upload creates the
     site if it is new. The body may also be JSON Lines, as `application/x-ndjson`, and either may be gzipped.
+    A surveyor's JSON Lines may be 4 GiB, and any other body 64 MiB.
     """
     await asyncio.to_thread(require_to_contribute, request.database, request.caller, site)
+    job, lines = (request.caller, site, source, replace), request.content_type[0] in _JSON_LINES
+    side_process = request.worker.side_process
+    if lines and "upload" in request.caller.scopes:
+        async with received(request, MAX_UPLOAD_BYTES) as path:
+            return await side_process.run_if(path.stat().st_size > _FEW_LINES_BYTES, import_lines, *job, path)
     body = await request.body()
-    job = request.caller, site, body, _lines if request.content_type[0] in _JSON_LINES else _document, source, replace
-    if len(body) <= SMALL_BODY_BYTES:
-        stored, sample = await asyncio.to_thread(contribute_bytes, request.database, *job)
-    else:
-        stored, sample = await request.worker.side_process.run(contribute_bytes, *job)
+    stored, sample = await side_process.run_if(len(body) > SMALL_BODY_BYTES, contribute_bytes, *job, body, lines)
     observe(request.worker, request.caller, site, sample)
     return stored
 

@@ -1,10 +1,12 @@
 """Files that arrive over the network, in any layout that `radiofix import` reads."""
 
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 import msgspec
 
 from radiofix.errors import InputError, NotFoundError
+from radiofix.formats.containers import MAX_EXPANDED_BYTES
 from radiofix.formats.intake import Purpose
 from radiofix.formats.options import ReadOptions
 from radiofix.formats.preview import Preview
@@ -16,7 +18,7 @@ from radiofix.service.access.callers import Caller
 from radiofix.service.fieldwork.acceptance import add_test_walk
 from radiofix.service.fieldwork.taps import Joined, join_scans
 from radiofix.service.operations.logs import audit
-from radiofix.service.site_access import changing, usable_site
+from radiofix.service.site_access import audited, changing, usable_site
 from radiofix.service.sites import check_name
 from radiofix.service.surveys.imports import import_surveys, preview_for_site, upload_of
 from radiofix.service.surveys.inventory import add_list, edit_inventory, inventory_of, stock
@@ -25,17 +27,17 @@ from radiofix.store import sites
 from radiofix.store.survey import surveys, test_walks
 
 Use = Literal["survey", "replacement", "test"]
-MAX_EXPANDED_BYTES = 2**29
+MAX_WALK_BYTES = 2**29  # a test walk, or a file that is joined to taps, is held in memory whole
 MAX_SCANS_READ_BACK = 10_000
 
 
 class File(NamedTuple):
     name: str
-    data: bytes
+    path: Path
     options: ReadOptions
 
-    def reader(self, purpose: Purpose) -> Reader:
-        return Reader(self.data, self.options, purpose=purpose, name=self.name, max_expanded_bytes=MAX_EXPANDED_BYTES)
+    def reader(self, purpose: Purpose, max_bytes: int = MAX_EXPANDED_BYTES) -> Reader:
+        return Reader(self.path, self.options, purpose=purpose, name=self.name, max_expanded_bytes=max_bytes)
 
 
 class Taken(msgspec.Struct, frozen=True):
@@ -48,21 +50,27 @@ class Taken(msgspec.Struct, frozen=True):
 
 
 def preview_file(database: Database, name: str, file: File) -> Preview:
-    reader = file.reader("survey")
-    return preview_for_site(database, name, reader, reader.whole())
+    return preview_for_site(database, name, file.reader("survey"))
 
 
 def take_file(database: Database, caller: Caller, name: str, file: File, use: Use) -> Taken:
     if use == "test":
-        scans = file.reader("survey").whole()
+        scans = file.reader("survey", MAX_WALK_BYTES).whole()
         with changing(database, caller, name, "test.add", f"{len(scans)} scans") as transaction:
             site = sites.get(transaction.connection, name)
             scans = survey_fit(transaction.connection, site, file.name, [scans]).convert(scans)
             return Taken(add_test_walk(transaction.connection, site, file.name, scans), len(scans), 0)
     upload = upload_of(file.reader("survey"))
-    with changing(database, caller, name, "survey.import", f"{len(upload.scans)} scans") as transaction:
-        (record,) = import_surveys(transaction, name, [upload], build=False, replace=use == "replacement")
-        return Taken(record.id, record.scans, record.added, record.towers)
+    guard = audited(caller, name, "survey.import", f"{len(upload.scans)} scans")
+    (record,) = import_surveys(
+        database,
+        name,
+        [upload],
+        build=False,
+        replace=use == "replacement",
+        guard=lambda connection, _: guard(connection),
+    )
+    return Taken(record.id, record.scans, record.added, record.towers)
 
 
 def take_list(database: Database, caller: Caller, name: str, source: str, data: bytes, whole: bool) -> Stocked:
@@ -115,4 +123,4 @@ def stored_scans(database: Database, caller: Caller, name: str, record_id: int, 
 
 
 def join_file(database: Database, caller: Caller, name: str, log_id: int, file: File, offset_s: float) -> Joined:
-    return join_scans(database, caller, name, log_id, file.reader("queries").whole(), offset_s)
+    return join_scans(database, caller, name, log_id, file.reader("queries", MAX_WALK_BYTES).whole(), offset_s)

@@ -17,7 +17,7 @@ from radiofix.service.maps.calibration import recalibrated
 from radiofix.store import inventory, maps, plans, sites
 from radiofix.store.database import Transactions
 from radiofix.store.maps import TileEntry, Tuned
-from radiofix.store.survey import surveys
+from radiofix.store.survey import removals, surveys
 from radiofix.util.arrays import Array, offsets_of, take_rows
 
 # A region is tuned again when its survey has grown or shrunk by this factor.
@@ -33,7 +33,7 @@ def rebuild(
 
 
 def _attempt(database: Transactions, name: str, progress: Progress, up_to: sites.Snapshot | None) -> bool:
-    """False if another rebuild removed a tile that this one meant to keep."""
+    """False if it must start again, as when another rebuild removed a tile that this one meant to keep."""
     with database.read() as connection:
         site = sites.find(connection, name)
         if site is None or site.map_is_current:
@@ -46,6 +46,10 @@ def _attempt(database: Transactions, name: str, progress: Progress, up_to: sites
         census, drawn = surveys.census(connection, site.id, up_to.newest_scan), plans.drawn_places(connection, site.id)
         listed = inventory.in_map(connection, site)
         build = _Build(database, site, census, listed, drawn, maps.signatures(connection, site.id), tuned)
+        marking = removals.marks_are_due(connection, site.id)
+    if marking:
+        removals.finish_marks(database, site.id)
+        return False
     build.run(progress)
     try:
         calibration = recalibrated(database, site, build.used)
@@ -59,9 +63,10 @@ def _attempt(database: Transactions, name: str, progress: Progress, up_to: sites
             return True
         if not maps.signatures(connection, site.id).issuperset(build.used):
             return False
-        maps.publish(connection, site.id, site.survey_version, build.used, build.tuned)
+        maps.publish(connection, site.id, build.used, build.tuned)
         maps.save_calibration(connection, site.id, calibration)
         sites.update(connection, site, map_version=site.survey_version, map_format=MAP_FORMAT)
+    maps.drop_unused(database, site.id, site.survey_version)
     return True
 
 
@@ -137,7 +142,7 @@ class _Build:
         return hashlib.blake2b(repr(inputs).encode() + contents.tobytes(), digest_size=16).hexdigest()
 
     def _store(self, entry: TileEntry, data: bytes) -> None:
-        with self.database.write() as connection:
+        with self.database.turn() as connection:
             now = sites.find(connection, self.site.name, lock=True)
             if now and now.id == self.site.id:
                 maps.add_tile(connection, now.id, self.site.survey_version, entry, data)

@@ -19,7 +19,7 @@ from radiofix.service.monitor.scan_screen import screen
 from radiofix.service.monitor.stored_monitor import StoredMonitor
 from radiofix.store import Connection, clock, sites, statuses
 from radiofix.store.database import Transactions
-from radiofix.store.survey import replacements, surveys
+from radiofix.store.survey import removals, replacements, surveys
 from radiofix.util.arrays import owners_of
 
 _MOST_SCANS = 3000  # of one import
@@ -66,6 +66,7 @@ def absorb(database: Transactions, name: str, progress: Progress = no_progress, 
         if kept is not None and site.frame == Frame.WGS84:
             kept[site.id, name] = loaded()
         return
+    removals.finish_marks(database, site.id)
     stored_monitor, maps = loaded()
     monitor = stored_monitor.monitor
 

@@ -1,29 +1,30 @@
 """Putting survey scans in, taking them out again, and reading them back."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
 import msgspec
 import numpy as np
 
-from radiofix.errors import InputError, NotFoundError
-from radiofix.formats.preview import Preview
+from radiofix.errors import InputError, NotFoundError, StoreError
+from radiofix.formats.preview import Preview, preview_of
 from radiofix.formats.reader import Reader
 from radiofix.model.scans import Frame, Scans, blank_rows
 from radiofix.model.towers import MAX_TOWERS, NO_TOWERS, merged
-from radiofix.radiomap.tile_plan import NO_CUBE
 from radiofix.schemas.inventory import TransmitterList, for_map
 from radiofix.service import Database, Progress, no_progress
 from radiofix.service.monitor.survey_review import absorb, retract
-from radiofix.service.sites import check_name
+from radiofix.service.sites import Guard, check_name, delete_site, unguarded
 from radiofix.service.surveys.inventory import add_list, settle
 from radiofix.service.surveys.spool import Spool
 from radiofix.service.surveys.survey_fit import SurveyFit, survey_fit
 from radiofix.service.surveys.survey_fit import shown_source as shown_source
-from radiofix.store import Connection, clock, inventory, sites
+from radiofix.store import Connection, clock, inventory, plans, sites
 from radiofix.store.database import OpenTransaction, Transactions
-from radiofix.store.survey import replacements, surveys, towers
+from radiofix.store.survey import removals, replacements, surveys, towers
+from radiofix.store.survey.staging import SiteChangedError, Staging, staged
 from radiofix.store.survey.surveys import Import as Import
 from radiofix.util.arrays import Array
 
@@ -51,83 +52,151 @@ def import_surveys(
     replace: bool = False,
     progress: Progress = no_progress,
     remark: Callable[[str], None] = lambda _: None,
+    guard: Callable[[Connection, list[Import]], None] = lambda *_: None,
 ) -> list[Import]:
     """Store every upload or none, creating the site if it is new.
 
-    With `build`, the map is part of the same transaction. Without it, someone must call `absorb`.
+    With `build`, the map is built next, or else the imports are undone. Without it, someone must call `absorb`.
     With `replace`, older scans leave the map wherever these were taken, until these imports are undone.
     `transmitters` is a list after the name of its file. With `replace` and no scans, it becomes the whole inventory.
     `remark` is told how each upload was fitted to the site.
+    `guard` runs in the transaction in which the imports appear, and may refuse or record them.
     """
     check_name(name)
     for upload in uploads:
         _require_labels(upload)
-    done, total = 0, sum(len(upload.scans) for upload in uploads)
-
-    def counted(parts: Iterable[Scans]) -> Iterator[Scans]:
-        nonlocal done
-        for part in parts:
-            progress("Storing", done, total)
-            yield part
-            done += len(part)
-
-    with database.write() as connection:
-        site = sites.create(connection, name)
-        records, fits = [], []
-        for upload in uploads:
-            source, _, located = upload
-            fits.append(fit := survey_fit(connection, site, source, upload.parts(), towers=len(located) > 0))
-            site = site._replace(frame=site.frame or fit.frame)
-            for each in fit.remarks:
-                remark(f"{source}: {each}")
-            convert = fit.convert if fit.converts else None
-            record = surveys.add(
-                connection, site.id, counted(upload.parts()), shown_source(source), clock.now_us(), convert
-            )
-            if len(located):
-                towers.add(connection, record.id, located)
-                if sum(towers.counts(connection, site.id).values()) > MAX_TOWERS:
-                    raise InputError(f"a site's imports hold at most {MAX_TOWERS:,} towers; undo an earlier one")
-            records.append(msgspec.structs.replace(record, towers=len(located)))
-        if replace and uploads:
-            _replace(connection, site.id, records, uploads, fits)
-        if any(replace or record.added or record.towers for record in records):
-            site = sites.update(connection, site, frame=site.frame, survey_version=site.survey_version + 1)
-        if transmitters:
-            stored = add_list(connection, site, *transmitters, whole=replace and not uploads)
-            records.append(stored.record)
-            for each in stored.stocked.remarks:
-                remark(f"{transmitters[0]}: {each}")
-        if build:
-            absorb(OpenTransaction(connection), name, progress)
+    while True:
+        with database.read() as connection:
+            before = sites.find(connection, name)
+            premises, fits = _premises(connection, before), _fits(connection, before or sites.blank(name), uploads)
+        with suppress(SiteChangedError), staged(database, name, before) as staging:
+            ids = _stage(staging, uploads, fits, progress)
+            if replace and before and uploads:
+                _replace(database, staging, before.id, ids, uploads, fits)
+            with staging.publishing() as (connection, site):
+                if before and _premises(connection, site) != premises:
+                    raise SiteChangedError
+                records = _publish(connection, site, ids, uploads, fits, replace, changed=site != before)
+                remarks = [
+                    f"{each.source}: {what}" for each, fit in zip(uploads, fits, strict=True) for what in fit.remarks
+                ]
+                if transmitters:
+                    site = sites.get(connection, name)
+                    stored = add_list(connection, site, *transmitters, whole=replace and not uploads)
+                    records.append(stored.record)
+                    remarks += [f"{transmitters[0]}: {each}" for each in stored.stocked.remarks]
+                guard(connection, records)
+            break
+    for each in remarks:
+        remark(each)
+    if build:
+        _build_or_undo(database, name, records, progress, new=before is None)
     return records
 
 
+def reported(parts: Iterable[Scans], progress: Progress, done: int, total: int) -> Iterator[Scans]:
+    for part in parts:
+        progress("Storing", done, total)
+        yield part
+        done += len(part)
+
+
+def _premises(connection: Connection, site: sites.Site | None) -> object:
+    """What of a site decides how an upload is fitted to it."""
+    if site is None:
+        return None
+    return (
+        site.frame,
+        site.control_points,
+        {(each.floor, each.building) for each in plans.plans_of(connection, site.id)},
+    )
+
+
+def _fits(connection: Connection, site: sites.Site, uploads: Sequence[Upload]) -> list[SurveyFit]:
+    fits = []
+    for upload in uploads:
+        fits.append(fit := survey_fit(connection, site, upload.source, upload.parts(), towers=len(upload.towers) > 0))
+        site = site._replace(frame=site.frame or fit.frame)
+    return fits
+
+
+def _stage(staging: Staging, uploads: Sequence[Upload], fits: Sequence[SurveyFit], progress: Progress) -> list[int]:
+    ids, done, total = [], 0, sum(len(upload.scans) for upload in uploads)
+    for upload, fit in zip(uploads, fits, strict=True):
+        ids.append(import_id := staging.add(shown_source(upload.source), clock.now_us()))
+        parts = reported(upload.parts(), progress, done, total)
+        staging.add_scans(import_id, parts, fit.convert if fit.converts else None)
+        staging.add_towers(import_id, upload.towers)
+        done += len(upload.scans)
+    return ids
+
+
+def _publish(
+    connection: Connection, site: sites.Site, ids: list[int], uploads: Sequence[Upload], fits: Sequence[SurveyFit],
+    replace: bool, *, changed: bool,
+) -> list[Import]:  # fmt: skip
+    """If the site has `changed` meanwhile, an undo may have left these imports with scans that they did not add."""
+    records = [
+        msgspec.structs.replace(record, towers=len(upload.towers))
+        for record, upload in zip(surveys.imports_of(connection, site.id, ids), uploads, strict=True)
+    ]
+    if any(each.towers for each in records) and sum(towers.counts(connection, site.id).values()) > MAX_TOWERS:
+        raise InputError(f"a site's imports hold at most {MAX_TOWERS:,} towers; undo an earlier one")
+    if replace and ids:
+        replacements.revive(connection, site.id, ids)
+    if any(replace or changed or each.added or each.towers for each in records):
+        frame = site.frame or max(fit.frame for fit in fits)
+        sites.update(connection, site, frame=frame, survey_version=site.survey_version + 1)
+    return records
+
+
+def _build_or_undo(database: Transactions, name: str, records: list[Import], progress: Progress, *, new: bool) -> None:
+    try:
+        absorb(database, name, progress)
+    except BaseException:
+        with suppress(StoreError, NotFoundError):
+            with database.read() as connection:
+                alone = len(surveys.imports_of(connection, sites.get(connection, name).id)) == len(records)
+            if new and alone:
+                delete_site(database, name)
+            else:
+                for record in reversed(records):
+                    undo_import(database, name, record.id, build=False)
+        raise
+    removals.remove_leftovers(database)
+
+
 def undo_import(
-    database: Transactions, name: str, import_id: int, *, build: bool = True, progress: Progress = no_progress
-) -> int:
+    database: Transactions, name: str, import_id: int, *,
+    build: bool = True, progress: Progress = no_progress, guard: Guard = unguarded,
+) -> int:  # fmt: skip
     """Returns how many scans were removed: those that no other import holds."""
+    with database.read() as connection:
+        removed = surveys.held_alone(connection, sites.get(connection, name).id, import_id)
     with database.write() as connection:
+        guard(connection)
         site = sites.get(connection, name, lock=True)
-        if import_id not in [each.id for each in surveys.imports_of(connection, site.id)]:
+        if not (found := surveys.imports_of(connection, site.id, [import_id])):
             raise NotFoundError(f"site {name} has no import {import_id}")
         with_towers, listed = set(towers.counts(connection, site.id)), inventory.of_site(connection, site.id)
         retract(connection, site, import_id)
-        restored, removed = replacements.restore(connection, import_id), surveys.remove(connection, site.id, import_id)
-        if removed or restored or import_id in with_towers:
+        removals.withdraw_import(connection, import_id)
+        if found[0].scans or import_id in with_towers:
             site = sites.update(connection, site, survey_version=site.survey_version + 1)
         settle(connection, site, listed)
         if with_towers <= {import_id} and not _has_coordinates(connection, site):
             sites.update(connection, site, frame=Frame.NONE)
-        if build:
-            absorb(OpenTransaction(connection), name, progress)
+    if not isinstance(database, OpenTransaction):  # which must stay short, so a server's background process does it
+        removals.purge(database, site.id)
+    if build:
+        absorb(database, name, progress)
     return removed
 
 
 def _has_coordinates(connection: Connection, site: sites.Site) -> bool:
     listed = (item.position for item in for_map(inventory.of_site(connection, site.id), site.frame))
-    return any(at.x_m is not None or at.lat is not None for at in listed) or bool(
-        (surveys.census(connection, site.id)["cell"] != NO_CUBE).any()
+    return any(at.x_m is not None or at.lat is not None for at in listed) or surveys.has_coordinates(
+        connection, site.id
     )
 
 
@@ -153,22 +222,17 @@ def survey_batches(database: Database, name: str, progress: Progress = no_progre
 
 
 def _replace(
-    connection: Connection,
-    site_id: int,
-    records: Sequence[Import],
-    uploads: Sequence[Upload],
+    database: Transactions, staging: Staging, site_id: int, import_ids: Sequence[int], uploads: Sequence[Upload],
     fits: Sequence[SurveyFit],
-) -> None:
+) -> None:  # fmt: skip
     from radiofix.radiomap.overlap import covered  # SciPy is slow to import
 
-    ids, old = replacements.others(connection, site_id, [record.id for record in records])
+    with database.read() as connection:
+        ids, old = replacements.others(connection, site_id, import_ids)
     new = [fit.convert(part).rows for upload, fit in zip(uploads, fits, strict=True) for part in upload.parts()]
     radios = covered(old, np.concatenate([blank_rows(0), *new])).tolist()
-    replacements.supersede(
-        connection,
-        [record.id for record in records],
-        {id_: bits for id_, bits in zip(ids, radios, strict=True) if bits},
-    )
+    for import_id in import_ids:
+        staging.set_aside(import_id, {id_: bits for id_, bits in zip(ids, radios, strict=True) if bits})
 
 
 def _require_labels(upload: Upload) -> None:
@@ -183,13 +247,13 @@ def _require_labels(upload: Upload) -> None:
         before += len(part)
 
 
-def preview_for_site(database: Database, name: str, reader: Reader, scans: Scans) -> Preview:
-    """The reader's `scans` as the site would store them, or the site's refusal."""
+def preview_for_site(database: Database, name: str, reader: Reader, progress: Progress = no_progress) -> Preview:
+    """The reader's scans as the site would store them, or the site's refusal."""
+    scans = Spool(reader.batches(partial(progress, f"Reading {reader.name}")))
     with database.read() as connection:
-        if (site := sites.find(connection, name)) is None:
-            return reader.preview(scans)
-        fit = survey_fit(connection, site, reader.name, [scans], towers=bool(reader.intake.towers))
-    preview = reader.preview(fit.convert(scans))
+        site = sites.find(connection, name) or sites.blank(name)
+        fit = survey_fit(connection, site, reader.name, scans.parts(), towers=bool(reader.intake.towers))
+    preview = preview_of(reader.name, map(fit.convert, scans.parts()), reader.intake)
     return msgspec.structs.replace(preview, remarks=[*preview.remarks, *fit.remarks])
 
 

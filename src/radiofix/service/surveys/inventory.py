@@ -124,7 +124,7 @@ def _store(connection: Connection, site: sites.Site, source: str, edit: Inventor
             edit, put=[replace(each, position=next(positions)) if each.placed else each for each in edit.put]
         )
     before = inventory.of_site(connection, site.id)
-    record = surveys.add(connection, site.id, [], shown_source(source), clock.now_us())
+    record = surveys.add_empty(connection, site.id, shown_source(source), clock.now_us())
     inventory.add(connection, site.id, record.id, edit)
     site = sites.update(connection, site, frame=site.frame or fit.frame)
     record = replace(record, transmitters=len(edit.put) + len(edit.remove))

@@ -9,7 +9,7 @@ from radiofix.model.scans import Scans
 from radiofix.util.buffers import pack, unpack
 
 _IN_MEMORY_BYTES = 64 * 2**20
-_PART_SCANS = 5000
+_PART_SCANS, _PART_READINGS = 5000, 500_000
 
 
 class Spool:
@@ -21,14 +21,14 @@ class Spool:
         self._ends = [0]
         self._scans = self.readings = 0
         waiting: list[Scans] = []
-        written = 0
+        written = 0, 0
         for batch in batches:  # from a pipe, each may be a single line
             waiting.append(batch)
             self._scans += len(batch)
             self.readings += len(batch.readings)
-            if self._scans - written >= _PART_SCANS:
+            if self._scans - written[0] >= _PART_SCANS or self.readings - written[1] >= _PART_READINGS:
                 self._write(Scans.concatenate(waiting))
-                waiting, written = [], self._scans
+                waiting, written = [], (self._scans, self.readings)
         if waiting:
             self._write(Scans.concatenate(waiting))
 

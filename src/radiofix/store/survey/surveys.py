@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import msgspec
 import numpy as np
@@ -16,14 +16,16 @@ from radiofix.evaluation.evidence import CONTRIBUTIONS as CONTRIBUTIONS
 from radiofix.model.ids import Radio, text_key
 from radiofix.model.records import to_datetime
 from radiofix.model.scans import ROW, Scans
-from radiofix.radiomap.tile_plan import cubes_of
+from radiofix.radiomap.tile_plan import NO_CUBE, cubes_of
+from radiofix.store import versions
 from radiofix.store.database import chunks, insert_new
 from radiofix.store.survey.packed_readings import PACKED, packed_readings, unpacked_readings, without_ranges
-from radiofix.store.tables.surveys import holdings, imports, scan_aliases, scans, texts
+from radiofix.store.tables.surveys import SHOWN, holdings, imports, scan_aliases, scans, texts
 from radiofix.util.arrays import Array, offsets_of
 
 # How many scans a cube holds for one set of radios, and the id of the newest.
 CENSUS = np.dtype([("cell", "<i8"), ("scanned", "<i8"), ("scans", "<i8"), ("newest", "<i8")])
+RELABELLINGS = "relabellings"  # the version that counts them
 _BATCH = 5000
 
 
@@ -37,73 +39,102 @@ class Import(msgspec.Struct, frozen=True):
     transmitters: int = 0  # lines of the inventory that it set or removed
 
 
-def add(
-    connection: Connection,
-    site_id: int,
-    survey: Iterable[Scans],
-    source: str,
-    time_us: int,
-    convert: Callable[[Scans], Scans] | None = None,
-) -> Import:
-    """Store one upload. A scan is known by its content and by how often that came before it in the upload.
+class Part(NamedTuple):
+    """Scans made ready to be stored, so that little is left to do under the write lock."""
 
-    With `convert`, it is stored as converted, and known in both forms.
-    """
+    scans: Scans
+    packed: list[bytes]
+    digests: list[bytes]
+    given: Scans  # before they were converted
+    given_digests: list[bytes]
+
+    @classmethod
+    def of(cls, given: Scans, convert: Callable[[Scans], Scans] | None) -> Self:
+        packed = _pack(converted := convert(given) if convert else given)
+        digests = list(map(_digest, packed))
+        return cls(converted, packed, digests, given, list(map(_digest, _pack(given))) if convert else digests)
+
+
+def add_empty(connection: Connection, site_id: int, source: str, time_us: int) -> Import:
     record = {"site_id": site_id, "source": source, "time_us": time_us, "scans": 0, "added": 0}
     import_id = connection.execute(sa.insert(imports).values(record).returning(imports.c.id)).scalar_one()
-    seen: Counter[bytes] = Counter()
+    return _import(import_id, source, time_us, 0, 0)
+
+
+def add_part(
+    connection: Connection, site_id: int, import_id: int, part: Part, seen: Counter[bytes], own: Sequence[int]
+) -> list[int]:
+    """Returns each scan's id. A scan is known by its content, and by how often that was `seen` before in its upload.
+
+    One that only hidden imports hold, other than this upload's `own`, counts as added.
+    """
+    found = _known(connection, site_id, {*part.digests, *part.given_digests})
+    found |= _known_without_ranges(connection, site_id, part.given, part.given_digests, found)
     occurrences: Counter[bytes] = Counter()
-    earlier: dict[bytes, list[int]] = {}  # the scans from before this upload, by the digest as given
-    count, added, named = 0, 0, set[int]()
-    for given in (each[start : start + _BATCH] for each in survey for start in range(0, len(each), _BATCH)):
-        part = convert(given) if convert else given
-        digests = [_digest(each) for each in _pack(given)] if convert else None
-        packed = _pack(part)
-        stored_digests = [_digest(each) for each in packed]
-        pairs = list(zip(digests or stored_digests, stored_digests, strict=True))
-        found = _known(connection, site_id, {each for pair in pairs if pair[0] not in seen for each in pair})
-        found |= _known_without_ranges(connection, site_id, given, [pair[0] for pair in pairs], found)
-        ids, new, aliases = [], [], []
-        for (digest, stored), data, cube, scanned in zip(
-            pairs, packed, cubes_of(part).tolist(), part.rows["scanned"].tolist(), strict=True
-        ):
-            if digest not in seen and (copies := found.get(digest, {}) | found.get(stored, {})):
-                earlier[digest] = sorted(copies)
-                occurrences[stored] = max(occurrences[stored], *copies.values())
-            seen[digest] += 1
-            if seen[digest] <= len(earlier.get(digest, ())):
-                ids.append(earlier[digest][seen[digest] - 1])
-                continue
-            occurrences[stored] += 1
-            new.append({
-                "site_id": site_id, "digest": stored, "occurrence": occurrences[stored],
-                "cell": cube, "scanned": scanned, "packed": data,
-            })  # fmt: skip
-            aliases.append(digest)
-        if new:
-            inserted = connection.execute(sa.insert(scans).returning(*scans.c["id", "digest", "occurrence"]), new)
-            new_ids = {(digest, nth): id_ for id_, digest, nth in inserted}
-            others = [
-                {"digest": alias, "scan_id": new_ids[row["digest"], row["occurrence"]]}
-                for alias, row in zip(aliases, new, strict=True)
-                if alias != row["digest"]
-            ]
-            insert_new(connection, scan_aliases, others)
-            ids += new_ids.values()
-            added += len(new)
-        insert_new(connection, holdings, [{"import_id": import_id, "scan_id": id_} for id_ in ids])
-        keys = sorted(set(part.text_keys().tolist()) - named)
-        insert_new(
-            connection, texts, [{"site_id": site_id, "key": key, "text": part.texts[key].encode()} for key in keys]
-        )
-        named.update(keys)
-        count += len(part)
+    ids, new, places = [], [], []
+    for digest, stored, data, cube, scanned in zip(
+        part.given_digests, part.digests, part.packed, cubes_of(part.scans).tolist(),
+        part.scans.rows["scanned"].tolist(), strict=True,
+    ):  # fmt: skip
+        copies = found.get(digest, {}) | found.get(stored, {})
+        seen[digest] += 1
+        if seen[digest] <= len(copies):
+            ids.append(sorted(copies)[seen[digest] - 1])
+            continue
+        occurrences[stored] = 1 + (occurrences[stored] or max(copies.values(), default=0))
+        new.append({
+            "site_id": site_id, "digest": stored, "occurrence": occurrences[stored],
+            "cell": cube, "scanned": scanned, "packed": data,
+        })  # fmt: skip
+        places.append(len(ids))
+        ids.append(0)
+    added = len(new)
+    if others := set(_hidden(connection, site_id)).difference(own):
+        unseen = sa.select(sa.func.count()).where(scans.c.id.in_(list(filter(None, ids))), ~_held_besides(others))
+        added += connection.execute(unseen).scalar_one()
+    if new:
+        inserted = connection.execute(sa.insert(scans).returning(*scans.c["id", "digest", "occurrence"]), new)
+        new_ids = {(digest, nth): id_ for id_, digest, nth in inserted}
+        for at, row in zip(places, new, strict=True):
+            ids[at] = new_ids[row["digest"], row["occurrence"]]
+        aliased = [at for at in places if part.given_digests[at] != part.digests[at]]
+        insert_new(connection, scan_aliases, [{"digest": part.given_digests[at], "scan_id": ids[at]} for at in aliased])
+    hold(connection, import_id, ids)
+    totals = {"scans": imports.c.scans + len(ids), "added": imports.c.added + added}
+    connection.execute(sa.update(imports).where(imports.c.id == import_id).values(totals))
+    return ids
+
+
+def hold(connection: Connection, import_id: int, scan_ids: Sequence[int]) -> None:
+    insert_new(connection, holdings, [{"import_id": import_id, "scan_id": id_} for id_ in scan_ids])
+
+
+def add_texts(connection: Connection, site_id: int, named: Mapping[int, str]) -> None:
+    insert_new(connection, texts, [{"site_id": site_id, "key": key, "text": named[key].encode()} for key in named])
+
+
+def set_totals(connection: Connection, import_id: int, count: int, added: int) -> None:
     connection.execute(sa.update(imports).where(imports.c.id == import_id).values(scans=count, added=added))
-    return _import(import_id, source, time_us, count, added)
+
+
+def visible(connection: Connection, site_id: int) -> sa.ColumnElement[bool]:
+    """The site's scans, without those that only hidden imports hold."""
+    own, hidden = scans.c.site_id == site_id, _hidden(connection, site_id)
+    return own & _held_besides(hidden) if hidden else own
+
+
+def _hidden(connection: Connection, site_id: int) -> Sequence[int]:
+    found = connection.execute(sa.select(*imports.c["id", "site_id"]).where(imports.c.hidden_until_us >= 0))
+    return [row.id for row in found if row.site_id == site_id]
+
+
+def _held_besides(import_ids: Iterable[int]) -> sa.Exists:
+    others = holdings.alias()
+    return sa.exists().where(others.c.scan_id == scans.c.id, others.c.import_id.not_in(import_ids)).correlate(scans)
 
 
 def holds(connection: Connection, site_id: int, survey: Scans) -> Array:
-    """Which of these scans the site has already."""
+    """Which of these scans the site has already, or is being given."""
     digests = [_digest(packed) for packed in _pack(survey)]
     held = _known(connection, site_id, digests)
     held |= _known_without_ranges(connection, site_id, survey, digests, held)
@@ -117,58 +148,62 @@ def pool_import(connection: Connection, import_id: int, day_us: int, source: str
     """
     this = connection.execute(sa.select(imports).where(imports.c.id == import_id)).one()
     day = {"source": source, "time_us": day_us}
-    pool = connection.scalar(sa.select(imports.c.id).filter_by(site_id=this.site_id, **day).limit(1))
+    pool = connection.scalar(sa.select(imports.c.id).filter_by(site_id=this.site_id, **day).where(SHOWN).limit(1))
     if pool is None:
         connection.execute(sa.update(imports).where(imports.c.id == import_id).values(day))
         return import_id
     held = connection.scalars(sa.select(holdings.c.scan_id).where(holdings.c.import_id == import_id)).all()
-    insert_new(connection, holdings, [{"import_id": pool, "scan_id": scan_id} for scan_id in held])
+    hold(connection, pool, held)
     totals = {"scans": imports.c.scans + this.scans, "added": imports.c.added + this.added}
     connection.execute(sa.update(imports).where(imports.c.id == pool).values(totals))
     connection.execute(sa.delete(imports).where(imports.c.id == import_id))
     return int(pool)
 
 
-def remove(connection: Connection, site_id: int, import_id: int) -> int:
-    """Undo one of the site's imports. Returns how many scans only it held."""
-    others = holdings.alias()
-    held_elsewhere = sa.exists().where((others.c.scan_id == holdings.c.scan_id) & (others.c.import_id != import_id))
-    orphans = sa.select(holdings.c.scan_id).where((holdings.c.import_id == import_id) & ~held_elsewhere)
-    removed = connection.execute(sa.delete(scans).where(scans.c.id.in_(orphans))).rowcount
-    connection.execute(sa.delete(imports).where(imports.c.id == import_id))
-    if removed:
-        _forget_unused_texts(connection, site_id)
-    return removed
+def held_alone(connection: Connection, site_id: int, import_id: int) -> int:
+    """How many scans would go with this import."""
+    alone = holdings.c.import_id == import_id, ~_held_besides([import_id, *_hidden(connection, site_id)])
+    return connection.execute(sa.select(sa.func.count()).select_from(holdings.join(scans)).where(*alone)).scalar_one()
 
 
-def imports_of(connection: Connection, site_id: int) -> list[Import]:
-    return _imports(connection, imports.c.site_id == site_id)
+def has_coordinates(connection: Connection, site_id: int) -> bool:
+    for each in imports_of(connection, site_id):
+        placed = (
+            sa.select(holdings.c.scan_id).join(scans).where(holdings.c.import_id == each.id, scans.c.cell != NO_CUBE)
+        )
+        if connection.scalar(placed.limit(1)):
+            return True
+    return False
+
+
+def imports_of(connection: Connection, site_id: int, among: Sequence[int] | None = None) -> list[Import]:
+    return _imports(connection, imports.c.site_id == site_id, sa.true() if among is None else imports.c.id.in_(among))
 
 
 def uploads_after(connection: Connection, site_id: int, import_id: int) -> list[Import]:
-    """The later imports that are not pools of contributions."""
-    return _imports(
-        connection, imports.c.site_id == site_id, imports.c.id > import_id, imports.c.source != CONTRIBUTIONS
-    )
+    """The later imports that are not pools of contributions, up to the first that is still being stored."""
+    coming = sa.select(sa.func.min(imports.c.id)).where(imports.c.hidden_until_us > 0, imports.c.id > import_id)
+    later = imports.c.id.between(import_id + 1, connection.scalar(coming.filter_by(site_id=site_id)) or 2**62)
+    return _imports(connection, imports.c.site_id == site_id, later, imports.c.source != CONTRIBUTIONS)
 
 
 def _imports(connection: Connection, *where: sa.ColumnElement[bool]) -> list[Import]:
-    query = sa.select(*imports.c["id", "source", "time_us", "scans", "added"]).where(*where).order_by(imports.c.id)
-    return [_import(*row) for row in connection.execute(query)]
+    query = sa.select(*imports.c["id", "source", "time_us", "scans", "added"]).where(*where, SHOWN)
+    return [_import(*row) for row in connection.execute(query.order_by(imports.c.id))]
 
 
 def census(connection: Connection, site_id: int, newest_scan: int = 2**62) -> Array:
     """Sorted by cube."""
     groups = scans.c.cell, scans.c.scanned
     query = sa.select(*groups, sa.func.count(), sa.func.max(scans.c.id))
-    query = query.where(scans.c.site_id == site_id, scans.c.id <= newest_scan)
+    query = query.where(visible(connection, site_id), scans.c.id <= newest_scan)
     return np.array([tuple(row) for row in connection.execute(query.group_by(*groups).order_by(*groups))], CENSUS)
 
 
 def in_cubes(connection: Connection, site_id: int, cubes: Sequence[int], newest: int) -> Scans:
     """The scans in these cubes up to id `newest`, oldest first. Their `texts` hold only the labels of positions."""
     query = sa.select(scans.c.id, scans.c.packed, scans.c.scanned)
-    query = query.where(scans.c.site_id == site_id, scans.c.id <= newest, scans.c.scanned != 0)
+    query = query.where(visible(connection, site_id), scans.c.id <= newest, scans.c.scanned != 0)
     # In columns: a tuple for each row would keep the garbage collector busier than all the rest.
     ids, packed, scanned = [], [], []
     for part in chunks(cubes):
@@ -183,7 +218,7 @@ def in_cubes(connection: Connection, site_id: int, cubes: Sequence[int], newest:
 def positions(connection: Connection, site_id: int) -> Scans:
     """Every scan without its readings. Their `texts` hold only the labels of positions."""
     header = sa.func.substr(scans.c.packed, 1, ROW.itemsize, type_=sa.LargeBinary)
-    found = connection.execute(sa.select(header, scans.c.scanned).where(scans.c.site_id == site_id)).all()
+    found = connection.execute(sa.select(header, scans.c.scanned).where(visible(connection, site_id))).all()
     return _with_labels(connection, site_id, [row[0] for row in found], [row[1] for row in found])
 
 
@@ -195,7 +230,7 @@ def rewrite(
     Neither the file that brought a scan nor a later export adds it again. Returns how many scans changed.
     """
     update, count = sa.update(scans).where(scans.c.id == sa.bindparam("scan")), 0
-    for part in chunks(connection.scalars(sa.select(scans.c.id).where(scans.c.site_id == site_id)).all()):
+    for part in chunks(connection.scalars(sa.select(scans.c.id).where(visible(connection, site_id))).all()):
         found = connection.execute(sa.select(scans.c.id, scans.c.packed).where(scans.c.id.in_(part))).all()
         before = _unpack([packed for _, packed in found], {})
         change(rows := before.rows.copy())
@@ -209,8 +244,8 @@ def rewrite(
             connection.execute(update, changed)
         insert_new(connection, scan_aliases, [{"digest": _digest(e["packed"]), "scan_id": e["scan"]} for e in changed])
         count += len(changed)
-    named = [{"site_id": site_id, "key": key, "text": text.encode()} for key, text in (labels or {}).items()]
-    insert_new(connection, texts, named)
+    add_texts(connection, site_id, labels or {})
+    versions.advance(connection, RELABELLINGS)
     return count
 
 
@@ -233,7 +268,7 @@ def newest_scan(connection: Connection, site_id: int) -> int:
 
 
 def scans_between(connection: Connection, site_id: int, after: int, last: int, most: int) -> tuple[list[int], Scans]:
-    """The oldest with ids after `after` and up to `last`, with no texts."""
+    """The oldest with ids after `after` and up to `last`, with no texts. Hidden ones are among them."""
     query = _by_id(scans.c.id, site_id).add_columns(scans.c.packed).where(scans.c.id > after, scans.c.id <= last)
     found = connection.execute(query.order_by(scans.c.id).limit(most)).all()
     return [row.id for row in found], _unpack([row.packed for row in found], {})
@@ -267,7 +302,8 @@ def held_by(connection: Connection, site_id: int, import_id: int) -> Scans:
 
 def before_import(connection: Connection, site_id: int, import_id: int) -> Iterator[Scans]:
     """The scans that came before an import, narrowed to what is still in the map, with no texts."""
-    held = sa.select(holdings.c.scan_id).join(imports).where(imports.c.site_id == site_id, imports.c.id < import_id)
+    earlier = imports.c.site_id == site_id, imports.c.id < import_id, SHOWN
+    held = sa.select(holdings.c.scan_id).join(imports).where(*earlier)
     query = sa.select(scans.c.packed, scans.c.scanned).where(scans.c.id.in_(held))
     for part in connection.execute(query.execution_options(yield_per=_BATCH)).partitions():
         yield _unpack([packed for packed, _ in part], {}, [scanned for _, scanned in part])
@@ -276,7 +312,26 @@ def before_import(connection: Connection, site_id: int, import_id: int) -> Itera
 def batches(connection: Connection, site_id: int) -> Iterator[Scans]:
     """The whole survey, oldest first; then the contributions, in no telling order."""
     every = {key: text.decode() for key, text in connection.execute(_texts_query(site_id))}
-    return _batches(connection, site_id, every)
+    for part in chunks(in_order(connection, site_id)):
+        packed = dict(connection.execute(sa.select(scans.c.id, scans.c.packed).where(scans.c.id.in_(part))).all())
+        yield _unpack([packed[id_] for id_ in part], every)
+
+
+def in_order(connection: Connection, site_id: int) -> list[int]:
+    """The ids of the scans of `batches`."""
+    ids = sorted(connection.scalars(sa.select(scans.c.id).where(visible(connection, site_id))))
+    # In the order of their arrival, one person's contributions would spell out their track.
+    pooled = sa.select(holdings.c.scan_id).join(imports).filter_by(site_id=site_id, source=CONTRIBUTIONS).where(SHOWN)
+    shuffled = connection.scalars(sa.select(scans.c.id).where(scans.c.id.in_(pooled)).order_by(scans.c.digest)).all()
+    return [*sorted(set(ids).difference(shuffled)), *shuffled] if shuffled else ids
+
+
+def text_keys_after(connection: Connection, site_id: int, after: int) -> Iterator[tuple[int, list[int]]]:
+    """For each batch of the later scans, hidden ones too: its last id, and the keys that it uses."""
+    later = sa.select(scans.c.id).where(scans.c.site_id == site_id, scans.c.id > after)
+    for part in chunks(sorted(connection.scalars(later))):
+        packed = connection.scalars(sa.select(scans.c.packed).where(scans.c.id.in_(part))).all()
+        yield part[-1], _unpack(packed, {}).text_keys().tolist()
 
 
 def texts_of(connection: Connection, site_id: int, keys: Sequence[int]) -> dict[int, str]:
@@ -293,16 +348,6 @@ def cells_named(connection: Connection, site_id: int, prefix: str, limit: int) -
 
 def _texts_query(site_id: int) -> sa.Select[int, bytes]:
     return sa.select(texts.c.key, texts.c.text).where(texts.c.site_id == site_id)
-
-
-def _batches(connection: Connection, site_id: int, known: dict[int, str]) -> Iterator[Scans]:
-    ids = sorted(connection.scalars(sa.select(scans.c.id).where(scans.c.site_id == site_id)))
-    # In the order of their arrival, one person's contributions would spell out their track.
-    pooled = sa.select(holdings.c.scan_id).join(imports).filter_by(site_id=site_id, source=CONTRIBUTIONS)
-    shuffled = connection.scalars(sa.select(scans.c.id).where(scans.c.id.in_(pooled)).order_by(scans.c.digest)).all()
-    for part in chunks([*sorted(set(ids).difference(shuffled)), *shuffled] if shuffled else ids):
-        packed = dict(connection.execute(sa.select(scans.c.id, scans.c.packed).where(scans.c.id.in_(part))).all())
-        yield _unpack([packed[id_] for id_ in part], known)
 
 
 def _known(connection: Connection, site_id: int, digests: Iterable[bytes]) -> dict[bytes, dict[int, int]]:
@@ -331,15 +376,6 @@ def _known_without_ranges(
     formerly = {digest: former for digest, former in pairs if digest != former and digest not in known}
     found = _known(connection, site_id, set(formerly.values()))
     return {digest: found[former] for digest, former in formerly.items() if former in found}
-
-
-def _forget_unused_texts(connection: Connection, site_id: int) -> None:
-    """Names of devices and networks go with the last scan that used them."""
-    unused = set(connection.scalars(sa.select(texts.c.key).where(texts.c.site_id == site_id)))
-    for batch in _batches(connection, site_id, {}):
-        unused.difference_update(batch.text_keys().tolist())
-    for part in chunks(list(unused)):
-        connection.execute(sa.delete(texts).where((texts.c.site_id == site_id) & texts.c.key.in_(part)))
 
 
 def _digest(packed: bytes) -> bytes:

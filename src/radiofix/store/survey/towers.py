@@ -5,21 +5,28 @@ import sqlalchemy as sa
 from sqlalchemy import Connection
 
 from radiofix.model.towers import TOWER, merged
-from radiofix.store.tables.surveys import imports, towers
+from radiofix.store.tables.surveys import SHOWN, imports, towers
 from radiofix.util.arrays import Array
 
 _A_ROW = 100_000
 
 
-def add(connection: Connection, import_id: int, found: Array) -> None:
-    for part, start in enumerate(range(0, len(found), _A_ROW)):
-        packed = found[start : start + _A_ROW].tobytes()
-        connection.execute(sa.insert(towers).values(import_id=import_id, part=part, packed=packed))
+def parts_of(found: Array) -> list[Array]:
+    return [found[start : start + _A_ROW] for start in range(0, len(found), _A_ROW)]
+
+
+def add(connection: Connection, import_id: int, number: int, part: Array) -> None:
+    connection.execute(sa.insert(towers).values(import_id=import_id, part=number, packed=part.tobytes()))
 
 
 def of_site(connection: Connection, site_id: int) -> Array:
     """Where imports disagree on a cell, the latest counts."""
-    query = sa.select(towers.c.packed).join(imports).where(imports.c.site_id == site_id).order_by(*towers.primary_key)
+    query = (
+        sa.select(towers.c.packed)
+        .join(imports)
+        .where(imports.c.site_id == site_id, SHOWN)
+        .order_by(*towers.primary_key)
+    )
     return merged([np.frombuffer(packed, TOWER) for packed in connection.scalars(query)])
 
 
@@ -31,5 +38,5 @@ def of_import(connection: Connection, import_id: int) -> Array:
 def counts(connection: Connection, site_id: int) -> dict[int, int]:
     """By import."""
     size = sa.func.sum(sa.func.length(towers.c.packed))
-    query = sa.select(towers.c.import_id, size).join(imports).where(imports.c.site_id == site_id)
+    query = sa.select(towers.c.import_id, size).join(imports).where(imports.c.site_id == site_id, SHOWN)
     return {id_: int(size) // TOWER.itemsize for id_, size in connection.execute(query.group_by(towers.c.import_id))}

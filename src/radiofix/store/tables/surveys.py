@@ -1,6 +1,6 @@
 """Sites and their surveys."""
 
-from sqlalchemy import BigInteger, Boolean, Column, Index, Integer, LargeBinary, Text, UniqueConstraint
+from sqlalchemy import BigInteger, Boolean, Column, Index, Integer, LargeBinary, Text, UniqueConstraint, func
 
 from radiofix.store.tables.columns import numbered, optional, primary, reference, required, table
 
@@ -25,8 +25,13 @@ imports = numbered(
     "imports",
     reference("site_id", "sites", index=False),
     *required(source=Text, time_us=BigInteger, scans=BigInteger, added=BigInteger),
+    # Set while it is being stored or removed. Past this time, anyone may remove it.
+    *optional(hidden_until_us=BigInteger),
     Index("imports_by_site", "site_id"),
+    Index("imports_hidden", "hidden_until_us"),
 )
+# Nearly every import is. The expression keeps a planner from finding them through the index above.
+SHOWN = func.coalesce(imports.c.hidden_until_us, -1) < 0
 
 # Ids are never reused, so a cell's count and highest id tell whether its scans have changed.
 scans = numbered(
@@ -38,7 +43,7 @@ scans = numbered(
     Index("scans_by_cell", "site_id", "cell", "scanned", "id"),
 )
 
-# A scan lives while any import holds it.
+# A scan lives while any import holds it, and is seen while one that is SHOWN does.
 holdings = table(
     "holdings",
     reference("import_id", "imports", primary_key=True),

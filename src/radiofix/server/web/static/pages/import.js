@@ -11,7 +11,7 @@ const dropped = [];
 
 function send(route, { file, options }, use) {
   const column = options.column?.split(";").map((each) => each.trim());
-  return upload(`${SITE}/${route}${query({ ...options, column, name: file.name, use })}`, file, 64);
+  return upload(`${SITE}/${route}${query({ ...options, column, name: file.name, use })}`, file, use === "test" ? 512 : 4096);
 }
 
 /** A message of the reader. If it names an option, those are shown. */

@@ -1,0 +1,198 @@
+"""Changes that take many transactions: other writers get in between them, and nobody sees a part of one."""
+
+import io
+from contextlib import contextmanager
+from itertools import count
+
+import pytest
+import sqlalchemy as sa
+from support import at, scans_of
+
+from radiofix.errors import ConflictError, FrameError
+from radiofix.formats.archive import Archive
+from radiofix.formats.containers import Allowance, Zip
+from radiofix.service import sites
+from radiofix.service.archives import archive_site, restore_site
+from radiofix.service.maps import rebuilds
+from radiofix.service.maps.stored_maps import Maps
+from radiofix.service.surveys.imports import Upload, import_surveys, list_imports, survey_batches, undo_import
+from radiofix.store import clock, database, tables
+from radiofix.store.survey import removals, staging
+
+OLD = [at(x_m, 0, **{f"old{x_m}": -50}) for x_m in range(3)]
+NEW = [at(x_m, 0, **{f"new{x_m}": -50}) for x_m in range(4)]
+
+
+@pytest.fixture(autouse=True)
+def small_turns(monkeypatch):
+    monkeypatch.setattr(staging, "_SCANS_A_TURN", 2)
+    monkeypatch.setattr(removals, "_SCANS_A_TURN", 2)
+    monkeypatch.setattr(database, "_PAUSE_S", 0)
+
+
+class Killed(BaseException):
+    pass
+
+
+class Watched:
+    """The database, with `between` called before each turn. Once that has raised `Killed`, nothing more is done."""
+
+    def __init__(self, real, between):
+        self._real, self._between, self._turns, self._dead, self.name = real, between, count(), False, real.name
+
+    def read(self):
+        return self._unless_dead(self._real.read)
+
+    def write(self):
+        return self._unless_dead(self._real.write)
+
+    def turn(self):
+        try:
+            self._dead or self._between(next(self._turns))
+        except Killed:
+            self._dead = True
+        return self._unless_dead(self._real.turn)
+
+    def _unless_dead(self, transaction):
+        if self._dead:
+            raise Killed
+        return transaction()
+
+
+def once(database, turn, work):
+    return Watched(database, lambda number: number == turn and work())
+
+
+def add(database, lines, site="depot", **options):
+    return import_surveys(database, site, [Upload("upload", scans_of(lines))], **{"build": False} | options)[0]
+
+
+def seen(database):
+    return {
+        site.name: (
+            site.scans,
+            [each.scans for each in list_imports(database, site.name)],
+            [scan for batch in survey_batches(database, site.name) for scan in batch],
+        )
+        for site in sites.list_sites(database)
+    }
+
+
+def rows(database):
+    with database.read() as connection:
+        named = (tables.metadata.tables[name] for name in ("sites", "imports", "holdings", "superseded", "texts"))
+        counts = [connection.scalar(sa.select(sa.func.count()).select_from(table)) for table in named]
+        return counts, sorted(connection.scalars(sa.select(tables.surveys.scans.c.scanned)))
+
+
+def restore(database, real):
+    archive_site(real, "depot", stream := io.BytesIO())
+    restore_site(database, "copy", Archive(Zip(stream.getvalue(), Allowance())), build=False)
+
+
+CHANGES = {
+    "a new site": lambda database, _: add(database, NEW, "annex"),
+    "a replacement": lambda database, _: add(database, [at(x_m, 0, later=-50) for x_m in range(3)], replace=True),
+    "an undo": lambda database, real: undo_import(database, "depot", list_imports(real, "depot")[1].id, build=False),
+    "a deletion": lambda database, _: sites.delete_site(database, "depot"),
+    "a restore": restore,
+}
+
+
+def start(database):
+    for site in sites.list_sites(database):
+        sites.delete_site(database, site.name)
+    add(database, OLD)
+    add(database, NEW, replace=True)
+    return seen(database), rows(database)
+
+
+@contextmanager
+def an_hour_later(monkeypatch):
+    later_us = clock.now_us() + 3600 * 10**6
+    with monkeypatch.context() as patch:
+        patch.setattr(clock, "now_us", lambda: later_us)
+        yield
+
+
+@pytest.mark.parametrize("change", CHANGES.values(), ids=CHANGES)
+def test_others_write_between_the_turns_and_see_all_of_a_change_or_none(database, change):
+    (before, _), views = start(database), []
+
+    def between(_):
+        sites.create_site(database, "meanwhile")
+        sites.delete_site(database, "meanwhile")
+        views.append(seen(database))
+
+    change(Watched(database, between), database)
+    after = seen(database)
+    assert after != before
+    assert len(views) >= 4
+    assert views == sorted(views, key=after.__eq__)
+    assert all(view in (before, after) for view in views)
+
+
+@pytest.mark.parametrize("change", CHANGES.values(), ids=CHANGES)
+def test_what_a_killed_change_leaves_is_removed_or_finished(database, change, monkeypatch):
+    def kill():
+        raise Killed
+
+    before, turns = start(database), []
+    change(Watched(database, turns.append), database)
+    after = seen(database), rows(database)
+    for turn in (2, turns[-3]):
+        start(database)
+        with pytest.raises(Killed):
+            change(once(database, turn, kill), database)
+        view = seen(database)
+        with an_hour_later(monkeypatch):
+            removals.remove_leftovers(database)
+        assert (view, rows(database)) in (before, after)
+
+
+def test_a_scan_that_a_long_import_has_not_shown_yet_is_new_to_another(database):
+    add(database, OLD)
+    others = []
+
+    def give_up():
+        others.append(add(database, NEW[:1], build=True))
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        add(once(database, 2, give_up), NEW)
+    assert (others[0].added, seen(database)["depot"][2]) == (1, list(scans_of([*OLD, NEW[0]])))
+    (maps := Maps(database, build=False)).refresh()
+    assert maps.locate(scans_of(NEW[:2])).ok.tolist() == [True, False]
+
+
+def test_an_import_joins_a_site_that_was_made_meanwhile_if_it_fits(database):
+    add(once(database, 2, lambda: add(database, OLD)), NEW)
+    assert seen(database)["depot"][:2] == (7, [3, 4])
+    on_globe = OLD[0] | {"position": {"lat": 1, "lon": 2}}
+    with pytest.raises(FrameError):
+        add(once(database, 2, lambda: add(database, [on_globe], "town")), NEW, "town")
+    assert rows(database)[0][:3] == [2, 3, 8]
+
+
+def test_an_import_fails_whole_if_its_site_is_deleted_or_it_is_taken_for_dead(database, monkeypatch):
+    def sweep_later():
+        with an_hour_later(monkeypatch):
+            removals.remove_leftovers(database)
+
+    add(once(database, 2, lambda: removals.remove_leftovers(database)), OLD)
+    before = rows(database)
+    with pytest.raises(ConflictError, match="given up"):
+        add(once(database, 2, sweep_later), NEW)
+    assert rows(database) == before
+    with pytest.raises(ConflictError, match="deleted"):
+        add(once(database, 2, lambda: sites.delete_site(database, "depot")), NEW)
+    assert rows(database) == ([0] * 5, [])
+
+
+def test_an_import_whose_map_cannot_be_built_is_undone(database, monkeypatch):
+    before = start(database)
+    monkeypatch.setattr(rebuilds, "build_region", lambda *_: 1 / 0)
+    for site in ("depot", "annex"):
+        with pytest.raises(ZeroDivisionError):
+            add(database, [at(9, 9, later=-50)], site, build=True)
+    assert (seen(database), rows(database)) == before
