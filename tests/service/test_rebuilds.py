@@ -49,7 +49,7 @@ def test_a_map_of_another_format_is_rebuilt_and_a_newer_one_is_left_alone(databa
         # An older format has other signatures, and bytes that cannot be read today.
         (entry,) = maps.entries(connection, site.id)
         maps.add_tile(connection, site.id, site.survey_version, entry._replace(signature="old"), b"unreadable")
-        maps.publish(connection, site.id, ["old"], {})
+        maps.publish(connection, site.id, site.survey_version, ["old"], {})
     stored, built = loaded(database)
     assert built
     assert stored.locate(scans_of([heard(a=-50)]), options=NN)[0].position.x_m == 3

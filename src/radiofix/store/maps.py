@@ -12,6 +12,7 @@ from sqlalchemy import Connection
 from radiofix.evaluation.calibration import Adjustment
 from radiofix.evaluation.evidence import ORIGIN, History
 from radiofix.model.ids import Radio
+from radiofix.radiomap.map_format import MAP_FORMAT
 from radiofix.radiomap.place_map import SURVEY_POINT
 from radiofix.radiomap.site_map import TALLY, Layer
 from radiofix.radiomap.tile import Tile, Tuning
@@ -21,6 +22,7 @@ from radiofix.store.survey import surveys
 from radiofix.store.survey.replacements import HELD_BACK
 from radiofix.store.tables.maps import calibrations, map_tiles, tiles, tunings, validations
 from radiofix.store.tables.surveys import SHOWN, holdings, imports, scans, superseded
+from radiofix.store.tables.surveys import sites as site_table
 from radiofix.util.arrays import Array
 
 
@@ -68,9 +70,10 @@ def add_tile(connection: Connection, site_id: int, version: int, entry: TileEntr
 
 
 def publish(
-    connection: Connection, site_id: int, used: Sequence[str], tuned: Mapping[tuple[Radio, int], Tuned]
+    connection: Connection, site_id: int, version: int, used: Sequence[str], tuned: Mapping[tuple[Radio, int], Tuned]
 ) -> None:
-    """Make these tiles the site's map."""
+    """Make these tiles the site's map, as of this version of its survey."""
+    rows.change(connection, site_table, {"map_version": version, "map_format": MAP_FORMAT}, id=site_id)
     for table in (map_tiles, tunings):
         connection.execute(sa.delete(table).where(table.c.site_id == site_id))
     listed = [{"site_id": site_id, "position": at, "signature": signature} for at, signature in enumerate(used)]

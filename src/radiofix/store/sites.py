@@ -11,7 +11,7 @@ from sqlalchemy import Connection
 from radiofix.errors import NotFoundError
 from radiofix.model.frames import ControlPoint
 from radiofix.model.scans import Frame
-from radiofix.radiomap.tile import MAP_FORMAT
+from radiofix.radiomap.map_format import MAP_FORMAT
 from radiofix.store import rows
 from radiofix.store.database import insert_new
 from radiofix.store.tables.fieldwork import plans

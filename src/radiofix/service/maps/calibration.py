@@ -14,8 +14,9 @@ from radiofix.model.records import time_us_of
 from radiofix.monitor.status import corrections_of
 from radiofix.positioning.calibrated import Factors
 from radiofix.radiomap.corrections import Corrections
+from radiofix.radiomap.map_format import MAP_FORMAT
 from radiofix.radiomap.site_map import SiteMap
-from radiofix.radiomap.tile import MAP_FORMAT, Tile
+from radiofix.radiomap.tile import Tile
 from radiofix.radiomap.tile_plan import cubes_of, plan_tiles
 from radiofix.store import Connection, inventory, maps, plans, sites, statuses
 from radiofix.store.database import Transactions

@@ -9,8 +9,8 @@ from radiofix.errors import StoreError
 from radiofix.model.ids import Radio
 from radiofix.model.scans import Scans
 from radiofix.positioning.tile_builder import build_region, by_region, plan_layer
+from radiofix.radiomap.map_format import MAP_FORMAT, is_newer
 from radiofix.radiomap.place_map import survey_points
-from radiofix.radiomap.tile import MAP_FORMAT, is_newer
 from radiofix.radiomap.tile_plan import TilePlan, cubes_of
 from radiofix.service import Progress, no_progress
 from radiofix.service.maps.calibration import recalibrated
@@ -63,9 +63,8 @@ def _attempt(database: Transactions, name: str, progress: Progress, up_to: sites
             return True
         if not maps.signatures(connection, site.id).issuperset(build.used):
             return False
-        maps.publish(connection, site.id, build.used, build.tuned)
+        maps.publish(connection, site.id, site.survey_version, build.used, build.tuned)
         maps.save_calibration(connection, site.id, calibration)
-        sites.update(connection, site, map_version=site.survey_version, map_format=MAP_FORMAT)
     maps.drop_unused(database, site.id, site.survey_version)
     return True
 

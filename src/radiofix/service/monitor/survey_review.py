@@ -9,8 +9,8 @@ from radiofix.model.ids import Radio
 from radiofix.model.scans import Frame, Scans
 from radiofix.monitor.monitor import RADIOS, Monitor
 from radiofix.monitor.status import State
+from radiofix.radiomap.map_format import MAP_FORMAT
 from radiofix.radiomap.site_map import SiteMap
-from radiofix.radiomap.tile import MAP_FORMAT
 from radiofix.service import Progress, no_progress
 from radiofix.service.maps.rebuilds import rebuild
 from radiofix.service.maps.stored_maps import Maps

@@ -12,9 +12,9 @@ import numpy as np
 import sqlalchemy as sa
 from sqlalchemy import Connection
 
-from radiofix.evaluation.evidence import CONTRIBUTIONS as CONTRIBUTIONS
 from radiofix.model.ids import Radio, text_key
 from radiofix.model.records import to_datetime
+from radiofix.model.scans import CONTRIBUTIONS as CONTRIBUTIONS
 from radiofix.model.scans import ROW, Scans
 from radiofix.radiomap.tile_plan import NO_CUBE, cubes_of
 from radiofix.store import versions
