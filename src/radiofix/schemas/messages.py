@@ -45,6 +45,7 @@ class Event(Record, frozen=True):
     data: dict[str, Any] | None = None
     entered: datetime | None = None
     rule: str | None = None
+    id: int | None = None  # of a rule's event, by which a stream resumes
 
 
 class Sighting(Struct, frozen=True):
