@@ -12,7 +12,6 @@ from sqlalchemy import Connection
 from radiofix.evaluation.calibration import Adjustment
 from radiofix.evaluation.evidence import ORIGIN, History
 from radiofix.model.ids import Radio
-from radiofix.radiomap.map_format import MAP_FORMAT
 from radiofix.radiomap.place_map import SURVEY_POINT
 from radiofix.radiomap.site_map import TALLY, Layer
 from radiofix.radiomap.tile import Tile, Tuning
@@ -22,7 +21,6 @@ from radiofix.store.survey import surveys
 from radiofix.store.survey.replacements import HELD_BACK
 from radiofix.store.tables.maps import calibrations, map_tiles, tiles, tunings, validations
 from radiofix.store.tables.surveys import SHOWN, holdings, imports, scans, superseded
-from radiofix.store.tables.surveys import sites as site_table
 from radiofix.util.arrays import Array
 
 
@@ -71,9 +69,8 @@ def add_tile(connection: Connection, site_id: int, version: int, entry: TileEntr
 
 def publish(
     connection: Connection, site_id: int, version: int, used: Sequence[str], tuned: Mapping[tuple[Radio, int], Tuned]
-) -> None:
-    """Make these tiles the site's map, as of this version of its survey."""
-    rows.change(connection, site_table, {"map_version": version, "map_format": MAP_FORMAT}, id=site_id)
+) -> Sequence[str]:
+    """Make these tiles the site's map. Returns the others, to `drop`, unless a later build is preparing them."""
     for table in (map_tiles, tunings):
         connection.execute(sa.delete(table).where(table.c.site_id == site_id))
     listed = [{"site_id": site_id, "position": at, "signature": signature} for at, signature in enumerate(used)]
@@ -84,18 +81,20 @@ def publish(
         for (radio, region), each in tuned.items()
     ]
     insert_new(connection, tunings, values)
+    return connection.scalars(sa.select(tiles.c.signature).where(_unused(site_id, version))).all()
 
 
-def drop_unused(database: Transactions, site_id: int, version: int) -> None:
-    """The tiles that the map no longer has, one at a time, unless a later build is preparing them."""
-    in_use = sa.select(map_tiles.c.signature).where(map_tiles.c.site_id == site_id)
-    unused = tiles.c.site_id == site_id, tiles.c.survey_version <= version, tiles.c.signature.not_in(in_use)
-    with database.read() as connection:
-        found = connection.scalars(sa.select(tiles.c.signature).where(*unused)).all()
-    for signature in found:
+def drop(database: Transactions, site_id: int, version: int, unused: Sequence[str]) -> None:
+    """One at a time, since a city's are gigabytes."""
+    for signature in unused:
         with database.turn() as connection:
             sites.lock(connection, site_id)
-            rows.remove(connection, tiles, *unused, signature=signature)
+            rows.remove(connection, tiles, _unused(site_id, version), signature=signature)
+
+
+def _unused(site_id: int, version: int) -> rows.Condition:
+    in_use = sa.select(map_tiles.c.signature).where(map_tiles.c.site_id == site_id)
+    return sa.and_(tiles.c.site_id == site_id, tiles.c.survey_version <= version, tiles.c.signature.not_in(in_use))
 
 
 def entries(connection: Connection, site_id: int, used: Sequence[str] | None = None) -> list[TileEntry]:

@@ -63,9 +63,10 @@ def _attempt(database: Transactions, name: str, progress: Progress, up_to: sites
             return True
         if not maps.signatures(connection, site.id).issuperset(build.used):
             return False
-        maps.publish(connection, site.id, site.survey_version, build.used, build.tuned)
+        unused = maps.publish(connection, site.id, site.survey_version, build.used, build.tuned)
         maps.save_calibration(connection, site.id, calibration)
-    maps.drop_unused(database, site.id, site.survey_version)
+        sites.update(connection, site, map_version=site.survey_version, map_format=MAP_FORMAT)
+    maps.drop(database, site.id, site.survey_version, unused)
     return True
 
 
