@@ -22,7 +22,7 @@ from radiofix.util.arrays import Array
 
 # An import that stores nothing for this long is taken for dead. That is longer than it may wait for the write lock.
 _LEASE_US = 180 * 10**6
-_SCANS_A_TURN, _READINGS_A_TURN = 5000, 150_000
+_SCANS_A_TURN, _READINGS_A_TURN = 2500, 60_000
 
 
 class SiteChangedError(Exception):
