@@ -2,7 +2,7 @@
 
 import { api, get, path, query } from "./api.js";
 import { arrow, pin, tag } from "./map.js";
-import { $, action, badge, fill, h, link } from "./ui.js";
+import { $, action, badge, fill, h } from "./ui.js";
 import { STATES, metres, sentence } from "./words.js";
 
 const changesOf = async ({ site, id }) => (await get(path`/sites/${site}/transmitter-changes` + query({ transmitter: id }))).items.reverse();
@@ -23,8 +23,8 @@ export function start(map) {
       $("#story"),
       h("p", `You moved ${name} by ${metres(distance_m)}. `, !changes.length && "The server has not noticed yet."),
       changes.map(({ state, summary }) => h("p", badge(sentence(state), STATES[state][0]), " ", h("small", summary))),
-      changes.length > 0 && h("div.row", link("See the evidence", path`/sites/${site}/transmitters` + query({ id }), "small")),
     );
+    Object.assign($("#evidence"), { hidden: !changes.length, href: path`/sites/${site}/transmitters` + query({ id }) });
   }
 
   $("#move").onclick = action(async () => {
@@ -33,6 +33,7 @@ export function start(map) {
     draw();
     await tell();
   });
+  $("#move").disabled = false;
   const { onFloor } = map;
   map.onFloor = () => (onFloor(), draw());
   setInterval(() => tell().catch(() => {}), 1000);

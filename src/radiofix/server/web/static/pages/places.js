@@ -93,9 +93,10 @@ $("#teach").onclick = action(async () => {
   await teach($("#lesson"), placeNames);
   await refresh();
 });
+const loaded = refresh();
 onFiles($("#drop"), async (file) => {
+  await loaded; // until then no floor is shown
   const { zones, skipped } = await upload(`${SITE}/zone-imports${query({ floor: map.floor })}`, file, 16);
   toast(`Imported ${count(zones, "zone")}${skipped ? `, and left out ${count(skipped, "feature")} with no name or no polygon` : ""}`);
   await refresh();
 });
-refresh();

@@ -303,8 +303,9 @@ function showGlobe() {
 
 /** With the id of a plan, bring it into view. */
 const refresh = (planId) =>
-  load($("#plans"), async () => {
+  load($("#plans"), async (isLatest) => {
     const layout = await get(`${SITE}/layout`);
+    if (!isLatest()) return;
     const plan = layout.plans.find(({ id }) => id === (planId ?? chosenId)) ?? layout.plans.find(({ floor }) => floor) ?? layout.plans[0];
     chosenId = plan?.id;
     map.cancelPick?.();
@@ -332,5 +333,5 @@ map.onFloor = () => {
   showGlobe();
 };
 
-onFiles($("#drop"), add);
-refresh();
+const loaded = refresh();
+onFiles($("#drop"), (file) => loaded.then(() => add(file)));

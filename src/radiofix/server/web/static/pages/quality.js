@@ -66,6 +66,7 @@ async function errors(route, isLatest) {
 }
 
 function refresh() {
+  form.hidden = false;
   const name = kindInput.value;
   const transmitter = name === "signal" ? transmitterInput.value.trim() : "";
   history.replaceState(null, "", query({ kind: name, transmitter }));

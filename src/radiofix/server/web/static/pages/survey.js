@@ -54,8 +54,8 @@ const troubles = ({ latest: { state, problem, throttled, station } }) => [
 /** Nothing is being measured. */
 function rest() {
   if (log?.measurement || log?.ending) log = null;
+  if (shownWalk || !log) undone = [];
   measurement = shownWalk = null;
-  undone = [];
   showStatus();
   const walking = mode.value === "walk";
   map.onPick(map.drawable ? action(walking ? startWalk : stand) : null, map.drawable && (walking ? "Tap where you start walking" : "Tap where you stand"));
@@ -92,9 +92,9 @@ function openAppLog() {
 
 let lastUndoMs = -Infinity;
 /** Take the last of a list of taps or traces away. The second half of a double tap does nothing. */
-function undoLast(list, least) {
-  const doubled = performance.now() - lastUndoMs < DOUBLE_TAP_MS;
-  lastUndoMs = performance.now();
+function undoLast({ timeStamp }, list, least) {
+  const doubled = timeStamp - lastUndoMs < DOUBLE_TAP_MS;
+  lastUndoMs = timeStamp;
   if (doubled || list.length <= least) return;
   undone.push(list.pop());
   tapsChanged();
@@ -182,11 +182,7 @@ async function standWithApp(position) {
     $("#status progress").value = Math.floor((new Date() - start) / 1000);
     await pause(0.2);
   }
-  // What was undone during the stand can still be put back.
-  const meanwhile = undone;
   rest();
-  undone = meanwhile;
-  drawTapLogs();
 }
 
 async function surveyRoom() {
@@ -218,7 +214,7 @@ function showWalk() {
   if (log?.doing !== "walk") return;
   const trace = () => log.taps.traces.at(-1);
   if (shownWalk !== log) {
-    const buttons = [button("Finish walk", finishWalk, "primary"), button([icon("undo"), "Undo tap"], () => undoLast(trace(), 1)), button("Discard", discardWalk, "danger")];
+    const buttons = [button("Finish walk", finishWalk, "primary"), button([icon("undo"), "Undo tap"], (click) => undoLast(click, trace(), 1)), button("Discard", discardWalk, "danger")];
     const putBack = Object.assign(button("Put the tap back", () => putBackLast(trace()), "small"), { id: "put-back" });
     showStatus(h("h2", "Walking"), h("div.stack"), h("div.row", buttons), h("div.row", putBack));
     shownWalk = log;
@@ -324,7 +320,7 @@ function drawTapLogs() {
       open && undone.length > 0 && button("Put back", () => putBackLast(log.taps.traces), "small"),
       !each.kept && (measurement?.walking || measurement?.problem) && button(measurement.walking ? "Finish" : "Try again", () => finishStored(each), "small"),
       each.id && !each.kept?.measurement && !isAwaited(each) && !measurement?.received && button(joined ? "Join again" : "Join log", () => join(each), joined ? "small" : "small.primary"),
-      open && iconButton("undo", "Undo the last trace", () => undoLast(log.taps.traces, 0)),
+      open && iconButton("undo", "Undo the last trace", (click) => undoLast(click, log.taps.traces, 0)),
       iconButton("remove", `Remove ${name}`, () => removeLog(each)),
     );
   };
