@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
 import msgspec
-from support.servers import eventually, in_thread
+from support.servers import eventually, in_thread, refusal
 
 from radiofix.background import sweep
 from radiofix.model.structs import Scan
@@ -105,6 +105,7 @@ def test_late_and_repeated_deliveries_count_once_on_the_servers_clock(server, sc
     taken = datetime.now(UTC)
     assert owner.post(f"{API}/me/measurements/{measurement}/stop").json()["state"] == "stopped"
     timed = [scans[0] | {"time": (taken + wrong + timedelta(hours=hours)).isoformat()} for hours in (-1, 0, 1)]
+    assert refusal(deliver(station, measurement, scans=timed, sent="2026-03-04T09:00:00")) == (422, "sent")
     for _ in range(2):
         answer = deliver(station, measurement, scans=timed, sent=(datetime.now(UTC) + wrong).isoformat())
         assert answer.json() == {"order": None}

@@ -1,7 +1,6 @@
 """The device's side of a measurement. Every protocol by which a paired device delivers scans comes through here."""
 
 import asyncio
-from datetime import UTC, datetime, timedelta
 
 import msgspec
 from msgspec.structs import replace
@@ -9,7 +8,7 @@ from msgspec.structs import replace
 from radiofix.errors import InputError, NotFoundError, TooLargeError
 from radiofix.model.fixes import REASONS
 from radiofix.model.motion import as_motion, path_of
-from radiofix.model.records import from_records, moment
+from radiofix.model.records import from_records, moment, time_us_of
 from radiofix.model.structs import Scan
 from radiofix.runtime import locate_requests
 from radiofix.runtime.worker import Worker
@@ -23,7 +22,6 @@ from radiofix.store.survey import tap_logs
 
 MAX_MEASUREMENT_MIB = 64
 _SLACK_US = 2 * 10**6  # a corrected time is late by the time that its request took
-_EPOCH = datetime.fromtimestamp(0, UTC)
 
 
 async def next_order(worker: Worker, caller: Caller, wait_s: float) -> Order | None:
@@ -105,7 +103,7 @@ def _store(
 ) -> tuple[Order | None, list[Scan]]:
     if delivery.sent and not delivery.sent.tzinfo:
         raise InputError("`sent` must be a time with its zone")
-    behind_us = clock.now_us() - _us(delivery.sent) if delivery.sent else 0  # before waiting for a lock
+    behind_us = clock.now_us() - time_us_of(delivery.sent) if delivery.sent else 0  # before waiting for a lock
     from_records(delivery.scans)  # refuses what could not be surveyed later
     with database.write() as connection:
         return _add(connection, station_id, measurement_id, delivery, behind_us)
@@ -120,7 +118,7 @@ def _add(
     if not (station and row and row.station_id == station.id):
         raise NotFoundError(f"this station has no measurement {measurement_id}")
     name, now_us = station.name, clock.now_us()
-    by_time = {_us(scan.time) if scan.time else now_us + at: scan for at, scan in enumerate(delivery.scans)}
+    by_time = {time_us_of(scan.time) if scan.time else now_us + at: scan for at, scan in enumerate(delivery.scans)}
     for known_us in stations.known_times(connection, row.id, by_time):
         del by_time[known_us]
     new, scans = dict[int, bytes | None](), list[Scan]()
@@ -147,10 +145,6 @@ def _add(
 def _without_samples(scan: Scan) -> Scan:
     """How a person walks can identify them, so only how far they went is kept."""
     return replace(scan, motion=as_motion(path_of(scan.motion, scan.imu)), imu=None) if scan.imu else scan
-
-
-def _us(time: datetime) -> int:
-    return (time - _EPOCH) // timedelta(microseconds=1)
 
 
 def _note(database: Database, measurement_id: int, problem: str) -> None:

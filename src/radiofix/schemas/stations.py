@@ -85,6 +85,6 @@ class Delivery(Record, frozen=True):
     """It is safe to send again: scans are told apart by their times, and `repeats` counts from the start."""
 
     scans: Annotated[list[Scan], Meta(max_length=1000)] = field(default_factory=list)
-    sent: Annotated[datetime | None, Meta(description="The device's clock, by which its times are corrected.")] = None
+    sent: Annotated[datetime, Meta(tz=True, description="The device's clock, which corrects its times.")] | None = None
     repeats: Annotated[int, Meta(ge=0, le=10**9)] = 0
     problem: Annotated[str, Meta(max_length=2000, pattern=r"^[^\x00]*$")] | None = None
