@@ -6,10 +6,11 @@ from pathlib import Path
 from support.stations import station
 
 import radiofix.station
+from radiofix.model import opt_out
 from radiofix.station import settings
 from radiofix.station.cli import parser
 
-SOURCES = sorted(Path(radiofix.station.__file__).parent.rglob("*.py"))
+SOURCES = [*Path(radiofix.station.__file__).parent.rglob("*.py"), Path(opt_out.__file__)]
 
 
 def test_the_station_is_python_3_9_and_imports_only_its_standard_library():
@@ -21,7 +22,7 @@ def test_the_station_is_python_3_9_and_imports_only_its_standard_library():
             elif isinstance(node, ast.ImportFrom):
                 imported.add(node.module)
     foreign = {name for name in imported if name.partition(".")[0] not in sys.stdlib_module_names}
-    assert {name for name in foreign if not name.startswith("radiofix.station")} == {"bleak"}
+    assert {name for name in foreign if not name.startswith("radiofix.station")} == {"bleak", opt_out.__name__}
 
 
 def test_the_manual_names_every_command_and_option():

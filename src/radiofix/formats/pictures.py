@@ -10,7 +10,6 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 
 from radiofix.errors import InputError, TooLargeError
 
-MEDIA_TYPE = "image/webp"
 MAX_PIXELS = 80_000_000  # an A0 sheet at 200 dots an inch has 62 million
 KEPT_PX = 4096  # on the longer side; phones pan no larger picture smoothly
 _SMALLEST_PX = 16

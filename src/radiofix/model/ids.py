@@ -9,6 +9,8 @@ from collections.abc import Callable
 from enum import Enum
 from functools import lru_cache
 
+from radiofix.model.opt_out import opted_out
+
 KIND_SHIFT = 60
 NO_TEXT = 0
 # Makers derive a router's further addresses by changing the first octet or counting in the last digit.
@@ -55,15 +57,6 @@ def _key(kind: str, text: str) -> int:
 
 def text_key(text: str) -> int:
     return _key("text", text)
-
-
-OPTING_OUT = r"(?i)_nomap\s*$"  # for `re`, and for whole columns in Polars
-_opting_out = re.compile(OPTING_OUT).search
-
-
-def opted_out(network: str) -> bool:
-    """Whether a network's name asks that it be left out of every map."""
-    return _opting_out(network) is not None
 
 
 def _identify(radio: Radio, spelling: str) -> tuple[int, str]:

@@ -11,8 +11,9 @@ import numpy as np
 
 from radiofix.errors import InputError
 from radiofix.model.decoder import IMPOSSIBLE, Notes, tidy_label
-from radiofix.model.ids import IDENTIFY, NO_TEXT, Radio, opted_out, text_key
+from radiofix.model.ids import IDENTIFY, NO_TEXT, Radio, text_key
 from radiofix.model.motion import MOTION, NO_MOTION, path_of
+from radiofix.model.opt_out import opted_out
 from radiofix.model.scans import NO_TIME, RANGES_M, READING, ROW, WEAKEST_DBM, Frame, Scans, implied_dbm
 from radiofix.model.structs import MAX_COORDINATE_M, MAX_EXTRA_BYTES, Gnss, Position, Reading, Scan
 from radiofix.util.arrays import Array

@@ -11,7 +11,7 @@ from radiofix.monitor import transitions
 from radiofix.monitor.anchors import SLACK_M, Sightings
 from radiofix.monitor.likelihood import CHANGE_COST, MOST_A_SQUARE
 from radiofix.monitor.search import seconded
-from radiofix.monitor.sources import source_of
+from radiofix.monitor.sources import ground_m, source_of
 from radiofix.monitor.status import Kind, Status
 from radiofix.monitor.voices import voice_of
 from radiofix.positioning.radio import RadioModule
@@ -32,7 +32,7 @@ def distant_findings(
     for key in sorted(doubted | set(keys[sightings.far].tolist())):
         status, own = statuses[key], np.flatnonzero((keys == key) & (sightings.near | sightings.far))
         home = sightings.homes[own[-1:]]
-        is_far = np.array([transitions.ground_m(home[0], each, geographic) > SLACK_M for each in status.squares], bool)
+        is_far = np.array([ground_m(home[0], each, geographic) > SLACK_M for each in status.squares], bool)
         far, near = status.squares[is_far], status.squares[~is_far]
         for reading in own.tolist():
             voice = None if users is None else voice_of(key, int(users[owners[reading]]))

@@ -10,7 +10,7 @@ from radiofix.monitor import transitions
 from radiofix.monitor.likelihood import CHANGE_COST, FRINGE_DB, MOST_A_SQUARE, NOISE_DB, capped, softened
 from radiofix.monitor.posterior import WIDE, Posterior
 from radiofix.monitor.search import MARGIN, Explanation, seconded, votes_of
-from radiofix.monitor.sources import source_of
+from radiofix.monitor.sources import apart_m, source_of
 from radiofix.monitor.status import Kind, State, Status
 from radiofix.monitor.traffic import FREE, GONE, Assignment, squared_errors
 from radiofix.radiomap.squares import LEARNT_WIDTH, NO_SQUARES, error_of, learnt_pattern, spots_of, squares_at, updated
@@ -244,4 +244,4 @@ class Findings:
         """One that has no position here has come from another tile."""
         if not (len(was) and len(now)):
             return True
-        return transitions.apart_m(was[0], now[0], self._geographic) > errors * self._lattice.error_m
+        return apart_m(was[0], now[0], self._geographic) > errors * self._lattice.error_m

@@ -10,7 +10,7 @@ from radiofix.util.arrays import Array, group_by
 LEAST_CHANGE_DB, MOST_CHANGE_DB = 7.0, 20.0  # of power. Bodies, doors and other phones make smaller ones
 LOUD_DB = 20.0  # above the quiet level
 UNLIKE_DB = 5.0  # two patterns that differ by less are not told apart
-_FEW_ROUTERS = 16  # among so few, each wrong one drags every scan
+FEW_ROUTERS = 16  # among so few, each wrong one drags every scan
 _ALL_PAIRS, _PARTNERS = 32, 3  # with more addresses than this, each is tried with only so many others
 
 
@@ -37,9 +37,7 @@ class Proposals:
         self.concerned = loudest_db > FRINGE_DB / 2  # [transmitter, scan] it is heard or expected
         clear = (loudest_db > FRINGE_DB) @ posterior.weights > 0
         self.routers = len(set(posterior.traffic.routers[:surveyed][clear[:surveyed]].tolist()))
-        self.few = self.routers <= _FEW_ROUTERS
-        # A quiet corner of a large site hears few too, but among its many corners some look changed by chance.
-        self.small_site = len(np.unique(posterior.traffic.routers[:surveyed])) <= _FEW_ROUTERS
+        self.few = self.routers <= FEW_ROUTERS
         # A surveyed one that is faint throughout is too erratic to judge, and among many it matters little.
         as_surveyed = (before.patterns == self._own) & (self._own != FREE)
         faint = as_surveyed & ((loudest_db > (1.5 * FRINGE_DB if self.few else LOUD_DB)) @ posterior.weights == 0)

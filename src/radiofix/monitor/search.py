@@ -1,15 +1,15 @@
 """Finds the changes that best explain recent traffic, by adding and taking back one or two at a time."""
 
 import math
-from dataclasses import dataclass, field
-from typing import NamedTuple, Self
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from radiofix.monitor.elsewhere import from_here
 from radiofix.monitor.likelihood import CHANGE_COST, capped
 from radiofix.monitor.posterior import Hypotheses, Posterior
-from radiofix.monitor.proposals import Proposals
+from radiofix.monitor.proposals import FEW_ROUTERS, Proposals
 from radiofix.monitor.traffic import FREE, GONE, Assignment, Placement, Traffic, placement_of
 from radiofix.radiomap.squares import LEARNT_WIDTH
 from radiofix.util.arrays import Array, group_by
@@ -36,13 +36,16 @@ def explain(
     Nobody is given one of the `barred` patterns. If the site is `shared`, no user decides alone.
     """
     inside, placed_by = np.ones(len(traffic.users), bool), before
-    search = _Search.starting(before, carried, barred, shared)
+    # A quiet corner of a large site hears few routers too, but among its many corners some look changed by chance.
+    small_site = len(np.unique(traffic.routers[: traffic.lattice.pattern_count])) <= FEW_ROUTERS
+    afresh = partial(_Search, before, carried, barred, shared, MARGIN / 2 if small_site else MARGIN)
+    search = afresh()
     for passes in range(_MOST_PASSES, -1, -1):
         posterior = Posterior(traffic, search.assignment, placement, inside)
         still = inside & from_here(posterior, search.assignment, before)
         # What was found so far stands, unless it may rest on scans from elsewhere.
         if still.sum() < (0.9 if search.paid.any() else 1) * inside.sum():
-            search, inside = _Search.starting(before, carried, barred, shared), still
+            search, inside = afresh(), still
             posterior = Posterior(traffic, search.assignment, placement, inside)
         if not (passes and inside.any() and _Pass(posterior, search).take_best()):
             break
@@ -53,29 +56,18 @@ def explain(
     return Explanation(search.assignment, posterior, inside, search.doubts, search.unconfirmed)
 
 
-@dataclass
 class _Search:
     """What one pass hands to the next."""
 
-    before: Assignment
-    carried: Array
-    barred: Array
-    shared: bool
-    assignment: Assignment
-    paid: Array  # [transmitter] what its change since `before` has cost
-    open: Array  # [transmitter] whether it is still worth weighing
-    doubts: dict[int, Array | None] = field(default_factory=dict)
-    unconfirmed: set[int] = field(default_factory=set)
-    plain: set[int] = field(default_factory=set)  # the routers that have changed beyond doubt
-
-    @property
-    def settled(self) -> Array:
-        mask: Array = np.isnan(self.carried)
-        return mask
-
-    @classmethod
-    def starting(cls, before: Assignment, carried: Array, barred: Array, shared: bool) -> Self:
-        return cls(before, carried, barred, shared, before.copy(), np.zeros(len(carried)), ~np.isnan(carried))
+    def __init__(self, before: Assignment, carried: Array, barred: Array, shared: bool, margin: float) -> None:
+        self.before, self.carried, self.barred, self.shared, self.margin = before, carried, barred, shared, margin
+        self.assignment = before.copy()
+        self.settled: Array = np.isnan(carried)
+        self.open: Array = ~self.settled  # [transmitter] whether it is still worth weighing
+        self.paid: Array = np.zeros(len(carried))  # [transmitter] what its change since `before` has cost
+        self.doubts: dict[int, Array | None] = {}
+        self.unconfirmed: set[int] = set()
+        self.plain: set[int] = set()  # the routers that have plainly changed
 
 
 class _Pass:
@@ -168,7 +160,7 @@ class _Pass:
         """[hypothesis, scan] log-likelihoods, less the margin."""
         values = self.posterior.log_likelihoods(hypotheses)
         (transmitters, patterns, shifts_db), paired = hypotheses, np.not_equal(*hypotheses.transmitters.T)
-        margin = np.float32(MARGIN / 2 if self._proposals.small_site else MARGIN)
+        margin = np.float32(self.search.margin)
         for side, counts in enumerate((True, paired)):
             free = counts & (patterns[:, side] == FREE)
             values[free] += self._free[transmitters[free, side]]

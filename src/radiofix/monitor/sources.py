@@ -1,5 +1,6 @@
-"""Where transmitters stand, judged by where they are loud."""
+"""Where transmitters stand, judged by where they are loud, and how far apart two squares are."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -35,14 +36,14 @@ def sources_of(owners: Array, count: int, spots: Array, levels_dbm: Array, error
         levels = np.where(among, levels_dbm, -np.inf)
         is_peak = levels == np.maximum.reduceat(levels, starts)[numbers]
         peak = np.maximum.reduceat(np.where(is_peak, np.arange(len(levels)), 0), starts)
-        apart_m = np.hypot(x_m - x_m[peak][numbers], y_m - y_m[peak][numbers])
-        return peak, apart_m, apart_m <= range_m + range_m[peak][numbers] + 3 * error_m
+        away_m = np.hypot(x_m - x_m[peak][numbers], y_m - y_m[peak][numbers])
+        return peak, away_m, away_m <= range_m + range_m[peak][numbers] + 3 * error_m
 
-    peak, apart_m, explained = around_loudest(np.ones(len(owners), bool))
+    peak, away_m, explained = around_loudest(np.ones(len(owners), bool))
     unexplained = np.bincount(numbers, ~explained & ~around_loudest(~explained)[2])
     found.roaming[heard] = unexplained >= np.maximum(4, sightings / 5)
     found.loudest[heard], found.spots[heard] = peak, spots[peak]
-    found.reach_m[heard] = np.maximum.reduceat(apart_m * explained, starts)
+    found.reach_m[heard] = np.maximum.reduceat(away_m * explained, starts)
     # Weighted by the square of the power, so that only the spots around the peak count.
     weights = (range_m[peak][numbers] / range_m) ** 4 * explained * (spots["floor"] == spots["floor"][peak][numbers])
     for axis, along_m in (("x_m", x_m), ("y_m", y_m)):
@@ -53,11 +54,9 @@ def sources_of(owners: Array, count: int, spots: Array, levels_dbm: Array, error
 def source_of(squares: Array, geographic: bool, error_m: float) -> tuple[Array, float, bool]:
     """From squares of which one at least heard it: a square where it stands, its reach, and whether it roams."""
     heard = squares[squares["rate"] > 0]
-    east_m, north_m = metres_per_unit(heard[0], geographic)
+    east_m, north_m = _metres_per_unit(heard[0], geographic)
     spots = np.zeros(len(heard), SPOT)
-    eastward = heard["east"] - heard["east"][0]
-    spots["x_m"] = ((eastward + 180) % 360 - 180 if east_m != 1 else eastward) * east_m
-    spots["y_m"] = (heard["north"] - heard["north"][0]) * north_m
+    spots["x_m"], spots["y_m"] = _offsets_m(heard[0], heard, geographic)
     spots["floor"] = np.unique(heard["building"] ^ heard["floor"] ^ heard["room"], return_inverse=True)[1]
     # The loudest square may rest on one misplaced scan, so it counts no more than the next.
     levels_dbm = np.minimum(heard["rssi_dbm"], np.sort(heard["rssi_dbm"])[-2:][0], dtype=float)
@@ -68,7 +67,27 @@ def source_of(squares: Array, geographic: bool, error_m: float) -> tuple[Array, 
     return source, float(found.reach_m[0]), bool(found.roaming[0])
 
 
-def metres_per_unit(square: Array, geographic: bool) -> tuple[float, float]:
+def apart_m(one: Array, other: Array, geographic: bool) -> float:
+    """Between two squares; infinite between floors or rooms."""
+    if any(one[name] != other[name] for name in ("building", "floor", "room")):
+        return math.inf
+    return ground_m(one, other, geographic)
+
+
+def ground_m(one: Array, other: Array, geographic: bool) -> float:
+    """Between two squares, whatever their floors."""
+    return 0.0 if one["room"] else math.hypot(*_offsets_m(one, other, geographic))
+
+
+def _offsets_m(origin: Array, squares: Array, geographic: bool) -> tuple[Array, Array]:
+    """East and north of one square, also across the date line."""
+    east_m, north_m = _metres_per_unit(origin, geographic)
+    eastward = squares["east"] - origin["east"]
+    eastward = (eastward + 180) % 360 - 180 if geographic and not origin["room"] else eastward
+    return eastward * east_m, (squares["north"] - origin["north"]) * north_m
+
+
+def _metres_per_unit(square: Array, geographic: bool) -> tuple[float, float]:
     """Of `east` and `north`, around this square."""
     if geographic and not square["room"]:
         return METRES_PER_DEGREE * float(np.cos(np.radians(square["north"]))), METRES_PER_DEGREE

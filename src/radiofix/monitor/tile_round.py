@@ -10,13 +10,12 @@ from radiofix.model.scans import Frame
 from radiofix.monitor.anchors import SLACK_M
 from radiofix.monitor.findings import Findings, assignment_of, learnt_log_likelihoods
 from radiofix.monitor.lattice import lattice_of
-from radiofix.monitor.likelihood import FRINGE_DB
-from radiofix.monitor.onsets import onsets_of
+from radiofix.monitor.likelihood import CHANGE_COST, FRINGE_DB
 from radiofix.monitor.posterior import Hypotheses, Posterior
 from radiofix.monitor.search import MARGIN, explain
+from radiofix.monitor.sources import ground_m
 from radiofix.monitor.status import Kind, Status
 from radiofix.monitor.traffic import FREE, GONE, SILENT, Assignment, Traffic, placement_of
-from radiofix.monitor.transitions import ground_m
 from radiofix.monitor.window import SCANS_A_VISIT, Window
 from radiofix.radiomap.corrections import Corrections, reaches, routers_of
 from radiofix.radiomap.prior.sources import flat_m
@@ -104,7 +103,10 @@ class TileRound:
         return np.array(found, int)
 
     def _onsets(self, posterior: Posterior, before: Assignment, statuses: list[Status | None]) -> Array:
-        """[transmitter]. One with no pattern at all is held against being heard nowhere."""
+        """[transmitter] when its change began. Recent scans from before that should not judge it.
+
+        One with no pattern at all is held against being heard nowhere.
+        """
         heights_db, patterns = posterior.heights_db * posterior.heard, np.maximum(before.patterns, GONE)
         concerned = (np.maximum(heights_db, posterior.expected_db(patterns)) > FRINGE_DB) & posterior.counted
         active = np.flatnonzero(concerned.any(axis=1) | (before.patterns == FREE))
@@ -114,8 +116,26 @@ class TileRound:
                 in_use[row], concerned[number] = learnt_log_likelihoods(self.tile, posterior, number, status.pattern)
         onsets = np.zeros(len(patterns), int)
         gains = posterior.free_log_likelihoods(active) - in_use - np.float32(MARGIN) * concerned[active]
-        onsets[active] = onsets_of(posterior, gains)
+        onsets[active] = _first_counting(posterior, gains)
         return onsets
+
+
+def _first_counting(posterior: Posterior, gains: Array) -> Array:
+    """[row] the first scan that counts, from the ratios [row, scan] against the pattern in use.
+
+    That is where their sum to the end is greatest (Page's CUSUM), if earlier scans from the same squares said the
+    opposite. Otherwise the map may only be wrong where the traffic has got to, and all scans count.
+    """
+    to_the_end = np.cumsum((np.clip(gains, -1, 1) * posterior.weights)[:, ::-1], axis=1)[:, ::-1]
+    starts = to_the_end.argmax(axis=1)
+    rows = np.flatnonzero(to_the_end.max(axis=1) > to_the_end[:, 0] + CHANGE_COST)
+    later = np.arange(gains.shape[1]) >= starts[rows, None]
+    revisited = (posterior.by_square(later) > 0)[:, posterior.squares]
+    changed = posterior.evidence(gains[rows] * later) > CHANGE_COST
+    changed &= posterior.evidence(gains[rows] * (~later & revisited)) < -CHANGE_COST
+    onsets = np.zeros(len(gains), int)
+    onsets[rows[changed]] = starts[rows[changed]]
+    return onsets
 
 
 def _true_squares(rows: Array) -> Array:

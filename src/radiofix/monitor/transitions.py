@@ -1,9 +1,6 @@
 """How findings and the operator move a transmitter between its states. Each function returns what is to be told."""
 
-import math
-
 from radiofix.model.scans import DAY_US
-from radiofix.monitor.sources import metres_per_unit
 from radiofix.monitor.status import Kind, State, Status
 from radiofix.radiomap.squares import NO_SQUARES
 from radiofix.schemas.transmitters import Action
@@ -11,21 +8,6 @@ from radiofix.util.arrays import Array
 
 # What moves this often in a week is mobile. So is a stranger that moves in its first: a phone that lay on a desk.
 RESTLESS_MOVES, RESTLESS_US = 4, 7 * DAY_US
-
-
-def apart_m(one: Array, other: Array, geographic: bool) -> float:
-    """Between two squares; infinite between floors or rooms."""
-    if any(one[name] != other[name] for name in ("building", "floor", "room")):
-        return math.inf
-    return ground_m(one, other, geographic)
-
-
-def ground_m(one: Array, other: Array, geographic: bool) -> float:
-    """Between two squares, whatever their floors."""
-    east_m, north_m = metres_per_unit(one, geographic)
-    eastward = other["east"] - one["east"]
-    eastward = (eastward + 180) % 360 - 180 if geographic else eastward
-    return 0.0 if one["room"] else math.hypot(eastward * east_m, (other["north"] - one["north"]) * north_m)
 
 
 def as_surveyed(status: Status, offset_db: float) -> list[Kind]:

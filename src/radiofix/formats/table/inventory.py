@@ -25,8 +25,8 @@ from radiofix.formats.table.rows import Rows
 from radiofix.formats.table.sheets import OTHER_UNITS, Sheet, decoded, text_sheet
 from radiofix.formats.table.transmitter_ids import RADIOS
 from radiofix.model.decoder import tidy_label
-from radiofix.model.ids import opted_out
 from radiofix.model.listed import Listed
+from radiofix.model.opt_out import opted_out
 from radiofix.model.structs import Position
 from radiofix.schemas.inventory import MOST_LISTED, TransmitterList
 

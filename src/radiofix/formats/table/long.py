@@ -29,7 +29,8 @@ from radiofix.formats.table.sheets import Sheet
 from radiofix.formats.table.times import clock_us
 from radiofix.formats.table.transmitter_ids import Transmitters, transmitters_of
 from radiofix.model.decoder import IMPOSSIBLE
-from radiofix.model.ids import OPTING_OUT, Radio
+from radiofix.model.ids import Radio
+from radiofix.model.opt_out import OPTING_OUT
 from radiofix.model.records import OPTED_OUT
 from radiofix.model.scans import Frame, Scans
 from radiofix.util.arrays import Array

@@ -20,7 +20,8 @@ from radiofix.formats.table.rows import Rows, describe, loaded
 from radiofix.formats.table.scan_metadata import reject_notes, scan_metadata_of
 from radiofix.formats.table.sheets import Sheet
 from radiofix.model.decoder import IMPOSSIBLE
-from radiofix.model.ids import IDENTIFY, Radio, opted_out
+from radiofix.model.ids import IDENTIFY, Radio
+from radiofix.model.opt_out import opted_out
 from radiofix.model.records import OPTED_OUT
 from radiofix.model.scans import WEAKEST_DBM, Scans
 from radiofix.model.structs import MAX_TEXT_LENGTH

@@ -15,7 +15,8 @@ from radiofix.formats.table.readings import LEFT_OUT, Heard, build_scans, distin
 from radiofix.formats.table.sheets import count_rows
 from radiofix.formats.vendors.inertial import paths_between
 from radiofix.model.decoder import IMPOSSIBLE, tidy_label
-from radiofix.model.ids import OPTING_OUT, Radio
+from radiofix.model.ids import Radio
+from radiofix.model.opt_out import OPTING_OUT
 from radiofix.model.records import OPTED_OUT
 from radiofix.model.scans import Frame, Scans, blank_rows
 from radiofix.model.structs import MAX_COORDINATE_M, MAX_TEXT_LENGTH

@@ -17,7 +17,7 @@ from radiofix.formats.cells import NO_IDENTITY, TECHNOLOGIES, Cell, dbm_of_asu
 from radiofix.formats.json_values import FAINTEST_DBM, loads, mapping, moment, number, text
 from radiofix.formats.quality import MAX_GAP_S, MAX_TRAVEL_M, POOR_FIX, STALE_FIX, WORST_FIX_M
 from radiofix.model.decoder import IMPOSSIBLE, Notes
-from radiofix.model.ids import opted_out
+from radiofix.model.opt_out import opted_out
 from radiofix.model.records import OPTED_OUT, from_records
 from radiofix.model.scans import WEAKEST_DBM, Scans
 from radiofix.model.structs import MAX_READINGS, Gnss, Position, Reading, Scan, Text

@@ -71,13 +71,12 @@ def draw_place(
     with changing(database, caller, name, "place.draw", outline.place) as transaction:
         site = sites.get(connection := transaction.connection, name)
         require_as_shown(connection, site, was)
-        if len(outlines := plans.drawn_places(connection, site.id).outlines) >= MAX_OUTLINES:
-            raise ConflictError(f"a site holds at most {MAX_OUTLINES:,} outlines")
+        outlines = plans.drawn_places(connection, site.id).outlines
         if not extend and text_key(outline.place) in _names(connection, site, outlines):
             raise ConflictError(
                 f"there is already a place named {outline.place!r}; choose another name, or `extend=true` - at `place`"
             )
-        plans.save_places(connection, site, [*outlines, outline])
+        _save_more(connection, site, [*outlines, outline])
 
 
 def import_zones(
@@ -91,16 +90,18 @@ def import_zones(
         site = sites.get(connection := transaction.connection, name)
         survey = Scans.concatenate([survey_positions(connection, site), inventory.in_map(connection, site)])
         outlines = _on_floors(_in_frame(outlines, site, survey), survey)
-        labels, before = (
-            {(each.place, each.floor) for each in outlines},
-            plans.drawn_places(connection, site.id).outlines,
-        )
+        labels = {(each.place, each.floor) for each in outlines}
+        before = plans.drawn_places(connection, site.id).outlines
         kept = [each for each in before if (each.place, each.floor) not in labels]
-        if len(kept) + len(outlines) > MAX_OUTLINES:
-            raise ConflictError(f"a site holds at most {MAX_OUTLINES:,} outlines")
-        plans.save_places(connection, site, [*kept, *outlines])
+        _save_more(connection, site, [*kept, *outlines])
     names = {place for place, _ in labels}
     return ImportedZones(len(names), len(names & {each.place for each in before}), skipped)
+
+
+def _save_more(connection: Connection, site: sites.Site, outlines: list[Outline]) -> None:
+    if len(outlines) > MAX_OUTLINES:
+        raise ConflictError(f"a site holds at most {MAX_OUTLINES:,} outlines")
+    plans.save_places(connection, site, outlines)
 
 
 def _in_frame(outlines: list[Outline], site: sites.Site, survey: Scans) -> list[Outline]:

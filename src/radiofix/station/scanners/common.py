@@ -9,6 +9,7 @@ import shutil
 import subprocess
 from typing import Any, NamedTuple
 
+from radiofix.model.opt_out import opted_out
 from radiofix.station.errors import StationError
 
 Json = dict[str, Any]
@@ -31,8 +32,8 @@ class Heard(NamedTuple):
 
 def reading(name: str, rssi_dbm: Any, **details: Any) -> list[Json]:
     """One reading, or none if it is a placeholder, has no real level, or its owner opted out."""
-    opted_out = str(details.get("ssid")).rstrip().lower().endswith("_nomap")
-    if opted_out or name in _PLACEHOLDERS or type(rssi_dbm) not in (int, float) or not -160 <= rssi_dbm < 0:
+    withheld = opted_out(str(details.get("ssid")))
+    if withheld or name in _PLACEHOLDERS or type(rssi_dbm) not in (int, float) or not -160 <= rssi_dbm < 0:
         return []
     known = {key: value for key, value in details.items() if value not in (None, "")}
     return [{"id": name, "rssi_dbm": round(rssi_dbm, 1), **known}]
