@@ -23,8 +23,7 @@ install-check: $(VENV)/.product
 	$(BIN)/python .ci/check_install.py $(ARGS)
 
 # BENCHMARKS=speed picks some; ARGS=--write puts the tables into the docs. One that fails does not stop the rest.
-# constants and doubt refit the estimator's source, and run only when named.
-BENCHMARKS ?= $(filter-out constants doubt,$(basename $(notdir $(shell grep -l __main__ benchmarks/*.py))))
+BENCHMARKS ?= $(basename $(notdir $(shell grep -l __main__ benchmarks/*.py)))
 benchmarks: $(VENV)/.benchmarks
 	@failed=; for name in $(BENCHMARKS); do \
 		echo "== $$name"; $(BIN)/python benchmarks/$$name.py $(ARGS) || failed="$$failed $$name"; \

@@ -15,7 +15,7 @@ from datetime import UTC, datetime, timedelta
 import httpx
 from support import RADIOFIX, run_in_process, run_process, write_lines
 from support.deployment import behind_nginx, descendants
-from support.servers import SITE, as_process, eventually, populate
+from support.servers import SITE, as_process, eventually, populate, reserved_port
 
 from radiofix.service import Database
 
@@ -33,7 +33,7 @@ class Traffic:
         self.scans, self.start = scans, datetime.now(UTC).replace(microsecond=0) - timedelta(hours=10)
         self.expected = [self.user.post(f"{LOCATE}?site={SITE}", json=scan).json() for scan in scans]
         self.acknowledged = {job: [] for job in (self.read, self.upload, self.follow)}
-        self.refused = Counter()
+        self.refused, self.cut_short = Counter(), Counter()
 
     def read(self, number, query="", **fields):
         at = number % len(self.scans)
@@ -54,7 +54,11 @@ class Traffic:
 
         def repeat(job):
             for number in itertools.takewhile(lambda _: not stopping.wait(0.03), itertools.count()):
-                answer = job(number)
+                try:
+                    answer = job(number)
+                except httpx.RemoteProtocolError:  # the server was killed between its headers and its body
+                    self.cut_short[job] += 1
+                    continue
                 if answer.is_success:
                     self.acknowledged[job].append(number)
                 else:
@@ -89,13 +93,14 @@ def test_a_killed_server_and_a_crashed_database_lose_nothing(cluster, tmp_path, 
         def start(name, *arguments):
             return stack.enter_context(as_process(cluster.url, tmp_path / name, "--proxy", "127.0.0.1", *arguments))
 
-        first, second = start("first"), start("second")
+        port = stack.enter_context(reserved_port())
+        first, second = start("first", "--port", port), start("second")
         traffic = Traffic(stack.enter_context(behind_nginx(first, second, tmp_path, tls)), scans)
         with traffic.running():
             traffic.goes_on()
             first.process.kill()
             traffic.goes_on()
-            first = start("again", "--port", httpx.URL(first.url).port)  # as its supervisor would
+            first = start("again", "--port", port)  # as its supervisor would
             traffic.goes_on()
 
             cluster.crash()
@@ -105,6 +110,7 @@ def test_a_killed_server_and_a_crashed_database_lose_nothing(cluster, tmp_path, 
             cluster.start()
             traffic.goes_on()
 
+        assert max(traffic.cut_short.values(), default=0) <= 1
         stored = traces_of(traffic.installer.get(ANNEX))
         assert set(stored) >= set(traffic.acknowledged[traffic.upload])
         assert set(stored.values()) == {PART}  # one that was cut off is there whole, or not at all

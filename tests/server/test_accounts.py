@@ -2,7 +2,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from support.servers import PASSWORD, SITE, eventually, in_thread, populate, refusal
+from support.servers import DEADLINE_S, PASSWORD, SITE, eventually, in_thread, populate, refusal
 from websockets.exceptions import ConnectionClosed
 
 from radiofix.errors import AuthenticationError
@@ -30,7 +30,8 @@ def test_the_three_phases_of_a_new_server(database_location):
         assert server.client("ursula").post("/api/v1/locate", json={}).json()["status"] == "no_fix"
 
 
-def test_installers_manage_administrators_and_administrators_manage_users(server):
+def test_installers_manage_administrators_and_administrators_manage_users(server, monkeypatch):
+    monkeypatch.setattr(authentication, "_LOGGING_WAIT_S", DEADLINE_S)  # a refusal then waits for its entry in the log
     installer, administrator = server.client("ines"), server.client("adam")
     for client, role in ((installer, "user"), (administrator, "administrator"), (administrator, "installer")):
         assert client.post(USERS, json={"name": "new", "password": PASSWORD, "roles": [role]}).status_code == 403

@@ -1,9 +1,10 @@
 """No credential reaches further, or lasts longer, than it was meant to."""
 
 import pytest
-from support.servers import PASSWORD, SITE, events, eventually, refusal
+from support.servers import DEADLINE_S, PASSWORD, SITE, events, eventually, refusal
 
 from radiofix.service import Database
+from radiofix.service.access import authentication
 from radiofix.service.access.callers import holders_of
 from radiofix.service.webhooks import NewWebhook, add_webhook
 
@@ -141,7 +142,8 @@ def test_a_disabled_account_stops_working_and_loses_nothing(server, scans):
     assert server.client("ines").patch(f"{USERS}/ines", json={"disabled": True}).status_code == 409
 
 
-def test_sessions_are_told_apart_and_logged_as_what_they_are(server):
+def test_sessions_are_told_apart_and_logged_as_what_they_are(server, monkeypatch):
+    monkeypatch.setattr(authentication, "_LOGGING_WAIT_S", DEADLINE_S)  # a refusal then waits for its entry in the log
     sign_in(server, "ursula", password="guessing")
     sign_in(server, "my password")
     desk, phone = sign_in(server, "ursula"), sign_in(server, "ursula", CHROME)

@@ -4,7 +4,7 @@ import json
 
 import pytest
 from support import run_in_process, write_lines
-from support.servers import SITE, events, eventually
+from support.servers import SITE, events
 
 from radiofix import RadioMap
 
@@ -18,8 +18,7 @@ def draw_zone(server, scan):
     corners = [[at["x_m"] + dx, at["y_m"] + dy] for dx, dy in ((-0.5, -0.5), (0.5, -0.5), (0.5, 0.5), (-0.5, 0.5))]
     ines.post(f"{API}/outlines", json={"place": "zone", "floor": "0", "corners": corners}).raise_for_status()
     assert {"name": "zone", "building": None, "floor": "0", "scans": 0} in ines.get(f"{API}/places").json()["items"]
-    eventually(lambda: ines.get(f"{API}/layout").json()["map_is_current"])
-    server.app.worker.catch_up()
+    server.wait_for_map()
 
 
 @pytest.mark.parametrize("option", [None, "track", "smooth"])

@@ -81,6 +81,7 @@ def test_nobody_else_sees_a_position_by_any_route_log_or_metric(server, scans, c
         x_m = str(fix["position"]["x_m"])
         user.post("/api/v1/errors", json={"message": f"stuck at {x_m} near {scans[0]['wifi'][0]['id']} with {key}"})
     assert x_m in server.client("ursula").get(TRACK).text
+    as_number = rf"(?<!\d){re.escape(x_m)}"  # the same digits may end a time
     names = {"site": SITE, "user": "ursula", "device": "phone"}
     paths = [
         re.sub(r"{(\w+):\w+}", lambda found: names.get(found[1], "1"), path)
@@ -90,12 +91,12 @@ def test_nobody_else_sees_a_position_by_any_route_log_or_metric(server, scans, c
     ]
     for name in ("adam", "ines", "umar"):
         client = server.client(name)
-        assert [path for path in paths if x_m in client.get(path).text] == []
+        assert [path for path in paths if re.search(as_number, client.get(path).text)] == []
     told = server.client("adam").get("/api/v1/errors").json()["items"][0]["message"]
     assert told == "stuck at … near … with …"
     watched = server.client("adam").get("/metrics").text + repr([vars(record) for record in caplog.records])
     assert "'route': '/api/v1/locate'" in watched
-    assert [secret for secret in (x_m, key, "phone", "ursula") if secret in watched] == []
+    assert [secret for secret in (as_number, re.escape(key), "phone", "ursula") if re.search(secret, watched)] == []
 
 
 def test_a_reset_password_opens_nothing_until_its_owner_changes_it(server, scans):

@@ -35,8 +35,7 @@ def test_every_interface_keeps_a_track_within_the_same_walls(server, scans, tmp_
     y_m, db = scans[20]["position"]["y_m"], ("--db", server.location)
     (file := tmp_path / "walls.geojson").write_text(json.dumps(box(-5, y_m - 0.5, 99, y_m + 0.5)))
     assert "1 walkable area" in run_in_process("walls", "import", SITE, file, "--floor", "0", *db).out
-    eventually(lambda: server.client("ines").get(f"{API}/layout").json()["map_is_current"])
-    server.app.worker.catch_up()
+    server.wait_for_map()
     walk = [scans[20], {"motion": {"dx_m": 1, "dy_m": 0}}, {"imu": IMU}, scans[20]]
     walk = [scan | {"time": f"2026-03-04T09:00:{4 * at:02}Z", "trace": "walk"} for at, scan in enumerate(walk)]
 

@@ -1,6 +1,5 @@
 import json
 import os
-import socket
 import subprocess
 import threading
 from contextlib import closing, contextmanager, suppress
@@ -8,7 +7,7 @@ from pathlib import Path
 from time import monotonic
 
 import pytest
-from support.servers import eventually
+from support.servers import eventually, reserved_port
 from support.stations import nmcli_at, sentence, station
 
 from radiofix.station import gnss
@@ -86,9 +85,8 @@ def test_an_old_fix_is_not_used():
 
 def test_a_source_that_fails_is_named_and_the_radios_go_on(programs, scans, tmp_path):
     nmcli_at(programs, scans[0])
-    with socket.socket() as silent:
-        silent.bind(("127.0.0.1", 0))
-        result = station("scan", "--gnss", f"gpsd:127.0.0.1:{silent.getsockname()[1]}")
+    with reserved_port() as silent:
+        result = station("scan", "--gnss", f"gpsd:127.0.0.1:{silent}")
     assert "refused" in result.err
     assert set(result.json) == {"trace", "time", "wifi"}
     (recording := tmp_path / "old.nmea").write_bytes(gga())
@@ -103,12 +101,13 @@ def test_the_real_gpsd(programs, scans, tmp_path):
         for second in range(60):
             file.write(gga(time=f"1015{second:02}"))
             file.write(sentence(f"GNRMC,1015{second:02}.00,A,1230.0000,N,04515.0000,W,0.0,0.0,040326,,,A"))
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    command = [GPSFAKE, "--quiet", "--nowait", "--cycle", "0.05", "--port", str(port), log]
-    with subprocess.Popen(command, env={"PATH": "/usr/sbin:/usr/bin"}) as fake:
+    command = [GPSFAKE, "--quiet", "--nowait", "--cycle", "0.05", "--port"]
+    with (
+        reserved_port() as port,
+        subprocess.Popen([*command, str(port), log], env={"PATH": "/usr/sbin:/usr/bin"}) as fake,
+    ):
         try:
-            fix = eventually(lambda: station("scan", "--gnss", f"gpsd:127.0.0.1:{port}").json.get("gnss"), 60)
+            fix = eventually(lambda: station("scan", "--gnss", f"gpsd:127.0.0.1:{port}").json.get("gnss"))
         finally:
             fake.terminate()
     assert (fix["lat"], fix["lon"]) == (12.5, -45.25)

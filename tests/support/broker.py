@@ -12,16 +12,15 @@ import paho.mqtt.client as paho
 import pytest
 
 from radiofix.runtime.mqtt_broker import Broker
-from support.servers import DEADLINE_S, eventually
+from support.servers import DEADLINE_S, eventually, reserved_port
 
 MQTT, PASSWORD = "/api/v1/me/mqtt", "p@ss/word"
 MOSQUITTO = shutil.which("mosquitto", path=f"{os.environ['PATH']}:/usr/sbin")
 
 
 class Mosquitto:
-    def __init__(self, folder):
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self.port = probe.getsockname()[1]
+    def __init__(self, folder, port):
+        self.port = port
         subprocess.run(["mosquitto_passwd", "-b", "-c", folder / "passwords", "pos", PASSWORD], check=True)
         self._settings = folder / "mosquitto.conf"
         self._settings.write_text(
@@ -77,9 +76,10 @@ class Watcher(paho.Client):
 def mosquitto(tmp_path):
     if not MOSQUITTO:
         pytest.skip("mosquitto is not installed")
-    (running := Mosquitto(tmp_path)).start()
-    yield running
-    running.stop()
+    with reserved_port() as port:
+        (running := Mosquitto(tmp_path, port)).start()
+        yield running
+        running.stop()
 
 
 def consent(server, user="ursula", **allowed):

@@ -7,15 +7,32 @@ from contextlib import contextmanager
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from support.servers import eventually
+from radiofix.demo.scene import floor_plan
+from radiofix.service import Database
+from radiofix.service.access.users import start_setup
+from support.servers import PASSWORD, eventually, in_thread
 
 SCREENS = {
     "desktop": {"viewport": {"width": 1280, "height": 800}, "color_scheme": "light"},
     "phone": {"viewport": {"width": 390, "height": 800}, "color_scheme": "dark", "is_mobile": True, "has_touch": True},
 }
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+# The headless shell takes half the time of the whole browser.
+CHROMIUM = next(filter(None, map(shutil.which, ("chromium-headless-shell", "chromium", "chromium-browser"))), None)
 DEADLINE_MS = 120_000  # a first run compiles kernels
 _QUIET = ("gpu", "quic", "background-networking", "component-update", "sync")
+
+# Marks the page while it waits for the server. One request may lead to the next, so the mark goes a moment late.
+_MARK_WAITING = """{
+  let open = 0;
+  const count = (more) => document.documentElement.toggleAttribute("data-waiting", (open += more) > 0);
+  const counted = (work) => function (...values) {
+    count(1);
+    return work.apply(this, values).finally(() => setTimeout(count, 0, -1));
+  };
+  window.fetch = counted(fetch);
+  Response.prototype.json = counted(Response.prototype.json);
+}"""
+_FRONT = "html:not([data-waiting]) :is(body:not(:has(dialog)), dialog[open])"
 
 # What is wrong with the page as it stands.
 _FAULTS = """() => {
@@ -48,6 +65,7 @@ class Visitor:
         self.url, self.errors = url, []
         self.context = browser.new_context(base_url=url, reduced_motion="reduce", **SCREENS[screen])
         self.context.set_default_timeout(DEADLINE_MS)
+        self.context.add_init_script(_MARK_WAITING)
         self.page = page = self.context.new_page()
         page.on("console", lambda line: line.type in ("error", "warning") and self.errors.append(line.text))
         page.on("pageerror", lambda error: self.errors.append(str(error)))
@@ -64,14 +82,15 @@ class Visitor:
         self.settled()
 
     def settled(self):
+        expect(self.front).to_be_visible()
         expect(self.page.locator("main .loading:visible")).to_have_count(0)
         faults = self.page.evaluate(_FAULTS)
         assert not faults, f"{self.page.url}: {faults}"
 
     @property
     def front(self):
-        """The open dialog, or else the page."""
-        return self.page.locator("body:not(:has(dialog[open])), dialog[open]").last
+        """The open dialog, or else the page, once the server has answered all that it was asked."""
+        return self.page.locator(_FRONT).last
 
     def press(self, name, role="button"):
         self.front.get_by_role(role, name=name, exact=True).first.click()
@@ -87,6 +106,7 @@ class Visitor:
 
     def go(self, name):
         """By the menu, which a phone keeps folded."""
+        expect(self.front).to_be_visible()
         if self.page.locator("#menu").is_visible():
             self.press("Menu")
         self.page.get_by_role("navigation", name="Main").get_by_text(name, exact=True).click()
@@ -96,6 +116,7 @@ class Visitor:
             self.front.get_by_label(re.compile(f"^{label.replace('_', ' ')}")).first.fill(str(value))
 
     def drop(self, name, data):
+        expect(self.front).to_be_visible()
         self.front.locator("input[type=file]").set_input_files({"name": name, "mimeType": "", "buffer": data})
 
     def sees(self, text):
@@ -113,7 +134,7 @@ class Visitor:
 
     def plan_box(self):
         """Of the topmost plan, once it is drawn."""
-        plan = self.page.locator("#stage img.plan").last
+        plan = self.front.locator("#stage img.plan").last
         expect(plan).to_have_js_property("complete", True)
         return plan.bounding_box()
 
@@ -122,6 +143,12 @@ class Visitor:
         expect(self.page.locator(".hint")).to_contain_text(hint)
         box = self.plan_box()
         self.page.mouse.click(box["x"] + across * box["width"], box["y"] + (1 - up) * box["height"])
+
+    def measure_plan(self):
+        """Two spots that are half its width apart. It ends at the dialog that asks how far that is."""
+        self.press("Set scale")
+        self.tap(0.25, 0.3, "one end")
+        self.tap(0.75, 0.3, "other end")
 
 
 @pytest.fixture(scope="module")
@@ -139,6 +166,29 @@ def visiting(browser, url, screen):
         errors = list(visitor.errors)
         visitor.context.close()
         assert errors == []
+
+
+@contextmanager
+def newcomer(browser, screen, folder, site):
+    """Gives nina and her server, once she has made her account and a site, and scaled its plan to 48 m."""
+    with Database(location := str(folder / "new.db")) as database:
+        token = start_setup(database)
+    with in_thread(location) as server, visiting(browser, server.url, screen) as me:
+        me.open(f"/setup#{token}")
+        me.fill(Name="nina", Password=PASSWORD)
+        me.press("Create account")
+        me.sees("Welcome to radiofix")
+        me.settled()
+        me.press("Create your first site")
+        me.answer("Create site", Name=site)
+        me.page.get_by_role("link", name="Add a floor plan").click()
+        me.sees("Start with a floor plan")
+        me.settled()
+        me.drop("ground.png", floor_plan("0"))
+        me.answer("Add plan")
+        me.measure_plan()
+        me.answer("Set scale", Length=24)
+        yield me, server
 
 
 @pytest.fixture(params=SCREENS)

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import socket
 import ssl
 import subprocess
 import tempfile
@@ -12,7 +11,7 @@ from pathlib import Path
 import pytest
 import trustme
 
-from support.servers import Server, eventually
+from support.servers import Server, eventually, reserved_port
 
 
 @pytest.fixture
@@ -44,18 +43,17 @@ def behind_nginx(first, second, folder, tls):
     """Both servers as one. `folder` holds the certificate of `tls`."""
     if not (nginx := shutil.which("nginx") or shutil.which("nginx", path="/usr/sbin")):
         pytest.skip("nginx is not installed")
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        address = f"127.0.0.1:{probe.getsockname()[1]}"
-    shipped = (Path(__file__).parents[2] / "deploy" / "nginx.conf").read_text()
-    changes = {"127.0.0.1:8000": first.url[7:], "127.0.0.1:8001": second.url[7:], "443 ssl": f"{address} ssl"}
-    for old, new in (changes | {"/etc/radiofix": str(folder)}).items():
-        shipped = shipped.replace(old, new)
-    folders = "".join(
-        f"{each}_temp_path {folder}/{each};" for each in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
-    )
-    main = f"daemon off; master_process off; pid {folder}/pid; events {{}} http {{ {folders} {shipped} }}"
-    (folder / "nginx.conf").write_text(main)
     with ExitStack() as stack:
+        address = f"127.0.0.1:{stack.enter_context(reserved_port())}"
+        shipped = (Path(__file__).parents[2] / "deploy" / "nginx.conf").read_text()
+        changes = {"127.0.0.1:8000": first.url[7:], "127.0.0.1:8001": second.url[7:], "443 ssl": f"{address} ssl"}
+        for old, new in (changes | {"/etc/radiofix": str(folder)}).items():
+            shipped = shipped.replace(old, new)
+        folders = "".join(
+            f"{each}_temp_path {folder}/{each};" for each in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
+        )
+        main = f"daemon off; master_process off; pid {folder}/pid; events {{}} http {{ {folders} {shipped} }}"
+        (folder / "nginx.conf").write_text(main)
         process = stack.enter_context(subprocess.Popen([nginx, "-e", "stderr", "-c", folder / "nginx.conf"]))
         stack.callback(process.terminate)
         eventually(lambda: (folder / "pid").exists() or process.poll() is not None)

@@ -43,6 +43,15 @@ def eventually(condition, deadline_s=DEADLINE_S):
     return result
 
 
+@contextmanager
+def reserved_port():
+    """For another program to listen on. It stays bound here, so that the system gives it to nobody else."""
+    with socket.socket() as holder:
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind(("127.0.0.1", 0))
+        yield holder.getsockname()[1]
+
+
 @cache
 def office():
     """A simulated survey as `Scans`, and test scans as JSON objects. West of x = 15 m is `lab`; the rest is `hall`."""
@@ -106,6 +115,12 @@ class Server:
         with Database(self.location) as database:
             return issue_key(database, caller_named(database, name), name, NewKey(**wanted)).secret
 
+    def wait_for_map(self, site=SITE):
+        """Until this server, in a thread, answers from a map that holds every change."""
+        installer = self.client("ines")
+        eventually(lambda: installer.get(f"/api/v1/sites/{site}/layout").json()["map_is_current"])
+        self.app.worker.catch_up()
+
     def stream(self, key):
         """An open WebSocket, from which `events` reads."""
         url, context = self.url.replace("http", "ws", 1), self._verify or None
@@ -138,6 +153,8 @@ def in_thread(location, proxies=(), **settings):
             eventually(lambda: server.started or not thread.is_alive())
             assert server.started
             with ExitStack() as stack:
+                # As a signal would. Or the server would sit out the long poll of a station that has gone.
+                stack.callback(app.worker._loop.call_soon_threadsafe, app.worker.orders.close)
                 yield Server(url, location, stack, app=app)
         finally:
             server.should_exit = True

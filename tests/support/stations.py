@@ -12,8 +12,10 @@ from operator import xor
 
 import pytest
 
+from radiofix.evaluation import simulator
 from radiofix.station.cli import main
 from support import Result
+from support.servers import as_json
 
 STATION = [sys.executable, "-m", "radiofix.station"]
 
@@ -23,21 +25,28 @@ def stand_in(folder, program, *outputs, cycle=False):
 
     Each call's locale and arguments become a line of `PROGRAM.calls`.
     """
-    base = shlex.quote(str(path := folder / program))
+    base = shlex.quote(str(folder / program))
+
+    def put(name, text):
+        """In one step, since a station may be running the program."""
+        (draft := folder / "draft").write_bytes(text.encode())
+        draft.chmod(0o755)
+        draft.replace(folder / name)
+
     for at, output in enumerate(outputs):
         code, text = output if isinstance(output, tuple) else (0, output)
-        (folder / f"{program}.{at}").write_bytes((text if isinstance(text, str) else json.dumps(text)).encode())
-        (folder / f"{program}.{at}.code").write_text(f"{code}\n")
-    (folder / f"{program}.calls").write_text("")
+        put(f"{program}.{at}", text if isinstance(text, str) else json.dumps(text))
+        put(f"{program}.{at}.code", f"{code}\n")
+    put(f"{program}.calls", "")
     count = len(outputs)
-    path.write_text(f"""#!/bin/sh
+    script = f"""#!/bin/sh
 PATH={os.defpath}
 n=$(wc -l < {base}.calls); echo "$LC_ALL $*" >> {base}.calls
 n=$(({f"n % {count}" if cycle else f"n < {count} ? n : {count - 1}"}))
 read code < {base}.$n.code
 cat {base}.$n >&$((code ? 2 : 1)); exit $code
-""")
-    path.chmod(0o755)
+"""
+    put(program, script)
 
 
 def calls(folder, program):
@@ -55,6 +64,11 @@ def as_nmcli(scan, louder_db=0):
 def nmcli_at(folder, scan):
     """An nmcli that stands where this scan was taken, and never repeats itself twice running."""
     stand_in(folder, "nmcli", *(as_nmcli(scan, louder_db) for louder_db in (0, 1, -1)), cycle=True)
+
+
+def carry(folder, world, x_m, y_m):
+    """Take the station to a spot of a simulated world."""
+    nmcli_at(folder, as_json(simulator.listen(world, simulator.standing((x_m, y_m)), dropped=0))[0])
 
 
 def sentence(text):

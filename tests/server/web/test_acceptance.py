@@ -3,12 +3,12 @@
 import msgspec
 import pytest
 from playwright.sync_api import expect
-from support.browser import Visitor, chromium
+from support.browser import visiting
 from support.servers import PASSWORD, SITE, as_json, eventually, in_thread, office, populate
 
 
 @pytest.fixture
-def ines(tmp_path):
+def ines(browser, tmp_path):
     """Signed in at a site whose test walk has 1,808 of its 2,009 scans within 50 m."""
     populate(location := str(tmp_path / "radiofix.db"))
     survey = as_json(office()[0])
@@ -17,13 +17,12 @@ def ines(tmp_path):
         scan = survey[number % len(survey)]
         x_m = scan["position"]["x_m"] + (0.5 if number < 1808 else 200)
         walk.append({"wifi": scan["wifi"], "position": scan["position"] | {"x_m": x_m}})
-    with in_thread(location) as server, chromium() as browser:
+    with in_thread(location) as server, visiting(browser, server.url, "desktop") as visitor:
         client, api = server.client("ines"), f"/api/v1/sites/{SITE}"
         client.post(f"{api}/files", params={"use": "test"}, content=b"\n".join(map(msgspec.json.encode, walk)))
         eventually(lambda: client.get(api).json()["maps"][0]["radius_positions"])
-        (visitor := Visitor(browser, server.url, "desktop")).sign_in("ines", PASSWORD)
+        visitor.sign_in("ines", PASSWORD)
         yield visitor
-        assert not visitor.errors
 
 
 def test_the_printed_report_has_the_forms_threshold_and_a_share_that_matches_its_verdict(ines):

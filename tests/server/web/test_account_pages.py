@@ -2,25 +2,16 @@
 
 import pytest
 from playwright.sync_api import expect
-from support.browser import Visitor, chromium
+from support.browser import visiting
 from support.servers import PASSWORD
 
 API, ME = "/api/v1", "/api/v1/me"
 
 
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as launched:
-        yield launched
-
-
 @pytest.fixture
 def me(browser, sqlite_server):
-    visitor = Visitor(browser, sqlite_server.url, "phone")
-    yield visitor
-    errors = list(visitor.errors)
-    visitor.context.close()
-    assert errors == []
+    with visiting(browser, sqlite_server.url, "phone") as visitor:
+        yield visitor
 
 
 def on_screen(me, name, role="button"):

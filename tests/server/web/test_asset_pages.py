@@ -14,7 +14,7 @@ MARKUP = "<b>Pump</b>"
 
 
 def test_an_asset_is_found_replayed_and_counted(browser, sqlite_server, scans):
-    server, now = sqlite_server, datetime.now(UTC)
+    server = sqlite_server
     assets = [{"name": "pump", "label": MARKUP, "kind": "pump"}, {"name": "bed", "kind": "bed"}]
     server.client("adam").post(f"{API}/assets", json={"assets": assets}).raise_for_status()
     with visiting(browser, server.url, "phone") as me:
@@ -25,6 +25,7 @@ def test_an_asset_is_found_replayed_and_counted(browser, sqlite_server, scans):
         me.press("Keep history")
         me.sees("Saved")
         # The pump stood in the lab and then in the hall, where it fell silent 17 minutes ago.
+        now = datetime.now(UTC)
         walk = [
             scans[0 if ago > 30 else -1] | {"device": "pump", "time": (now - timedelta(minutes=ago)).isoformat()}
             for ago in range(50, 16, -1)
@@ -38,6 +39,7 @@ def test_an_asset_is_found_replayed_and_counted(browser, sqlite_server, scans):
         me.page.locator("#found button").click()
         me.press("Replay", "link")
         me.sees(f"Visits of {MARKUP}")
+        me.settled()
         slider = me.page.get_by_label("Time", exact=True)
         slider.fill(str(int(slider.get_attribute("min")) + 20 * 60_000))
         me.sees("lab, floor 0 · just now")
@@ -46,7 +48,7 @@ def test_an_asset_is_found_replayed_and_counted(browser, sqlite_server, scans):
         me.press("lab", "link")
         me.sees("Here now: 1")
         expect(me.page.get_by_role("row", name="pump")).to_contain_text("20 min")
-        assert me.page.locator(".chart i").count() >= 48
+        expect(me.page.locator(".chart i").nth(47)).to_be_attached()
         me.settled()
 
 

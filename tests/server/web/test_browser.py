@@ -9,23 +9,17 @@ from datetime import datetime
 
 import pytest
 from playwright.sync_api import expect
-from support.browser import visiting
-from support.servers import PASSWORD, SITE, as_json, eventually, in_thread
-from support.stations import STATION, nmcli_at, running
+from support.browser import newcomer, visiting
+from support.servers import PASSWORD, SITE, eventually
+from support.stations import STATION, carry, running
 
 from radiofix.demo.scene import floor_plan
 from radiofix.evaluation import simulator
 from radiofix.server.web.pages import PAGES
-from radiofix.service import Database
-from radiofix.service.access.users import start_setup
 
 MARKUP = "<img src=x onerror=alert(1)>"
 WORLD = simulator.office(48, 24, access_points=10, seed=5)
 API = f"/api/v1/sites/{SITE}"
-
-
-def carry_laptop(programs, x_m, y_m):
-    nmcli_at(programs, as_json(simulator.listen(WORLD, simulator.standing((x_m, y_m)), dropped=0))[0])
 
 
 def add_plan(client, floor="0", width_m=48):
@@ -38,38 +32,21 @@ def lines(scans):
 
 
 def test_a_newcomer_gets_from_a_picture_to_a_live_dot_and_a_report(browser, screen, tmp_path, programs):
-    with Database(location := str(tmp_path / "new.db")) as database:
-        token = start_setup(database)
-    with in_thread(location) as server, visiting(browser, server.url, screen) as me:
+    with newcomer(browser, screen, tmp_path, "Head office #1") as (me, server):
         page = me.page
-        me.open(f"/setup#{token}")
-        me.fill(Name="nina", Password=PASSWORD)
-        me.press("Create account")
-        me.sees("Welcome to radiofix")
-        me.settled()
-        me.press("Create your first site")
-        me.answer("Create site", Name="Head office #1")
-        page.get_by_role("link", name="Add a floor plan").click()
-        me.sees("Start with a floor plan")
-        me.settled()
-        me.drop("ground.png", floor_plan("0"))
-        me.answer("Add plan")
-        me.press("Set scale")
-        me.tap(0.1, 0.5, "one end")
-        me.tap(0.9, 0.5, "other end")
-        me.answer("Set scale", Length=38.4)
         me.press("Next: survey", "link")
 
         me.press("Pair a device")
         code = page.get_by_label("Pairing code").text_content()
         me.settled()
         agent = *STATION, "pair", server.url, code, "--name", "laptop", "--agent", "--interval", 0.05
-        carry_laptop(programs, 0, 0)
+        carry(programs, WORLD, 0, 0)
         with running(tmp_path / "agent.log", *agent):
             me.sees("Paired laptop")
             spots = [(0.1, 0.2), (0.1, 0.8), (0.5, 0.2), (0.5, 0.8), (0.9, 0.2), (0.9, 0.8)]
             for number, (across, up) in enumerate(spots, 1):
-                carry_laptop(programs, 48 * across, 24 * up)
+                me.sees("Tap where you stand")  # the stand before is over
+                carry(programs, WORLD, 48 * across, 24 * up)
                 me.tap(across, up, "where you stand")
                 expect(page.locator("#recent li")).to_have_count(number)
             me.press("Survey a room by name")
@@ -80,7 +57,7 @@ def test_a_newcomer_gets_from_a_picture_to_a_live_dot_and_a_report(browser, scre
 
             me.press("Walk on", "radio")
             me.press("A test walk", "radio")
-            carry_laptop(programs, 43.2, 19.2)
+            carry(programs, WORLD, 43.2, 19.2)
             me.tap(0.88, 0.8, "start walking")
             me.sees(re.compile(r"1 tap · [1-9]\d* scans"))
             page.reload()  # the walk goes on
@@ -341,8 +318,9 @@ def test_the_demo_shows_a_walker_and_notices_a_moved_access_point(browser, tmp_p
                 me.press("Move an access point")
                 me.sees("moved about")
                 me.press("See the evidence", "link")
-                expect(me.page.locator(".pin .head")).to_have_count(1)
-                me.settled()
+                me.page.wait_for_url("**/transmitters?*")
+                # The first estimate rests on a few scans, and may be on the other floor. Later ones make no event.
+                eventually(lambda: me.open(me.page.url) or me.page.locator(".pin .head").count() == 1)
         finally:
             process.send_signal(signal.SIGINT)
     assert process.returncode == 0

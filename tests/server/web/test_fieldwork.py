@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import pytest
-from support.servers import SITE, as_json, eventually, office
+from support.servers import SITE, as_json, office
 
 from radiofix.demo.scene import floor_plan
 
@@ -50,8 +50,7 @@ def test_fixes_name_places_as_they_are_drawn_renamed_merged_and_erased(server, s
     ines, ursula = server.client("ines"), server.client("ursula")
 
     def place_of(scan):
-        eventually(lambda: ines.get(f"{API}/layout").json()["map_is_current"])
-        server.app.worker.catch_up()
+        server.wait_for_map()
         return ursula.post("/api/v1/locate", json=scan).json()["position"]["place"]
 
     def places():

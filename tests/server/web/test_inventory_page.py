@@ -4,21 +4,14 @@ import re
 
 import pytest
 from playwright.sync_api import expect
-from support.browser import visiting
-from support.servers import PASSWORD, as_json, eventually, in_thread
-from support.stations import STATION, nmcli_at, running
+from support.browser import newcomer, visiting
+from support.servers import PASSWORD, eventually
+from support.stations import STATION, carry, running
 
-from radiofix.demo.scene import floor_plan
 from radiofix.evaluation import simulator
-from radiofix.service import Database
-from radiofix.service.access.users import start_setup
 
 WORLD = simulator.office(48, 24, access_points=5, beacons=0, seed=5)
 API = "/api/v1/sites/depot"
-
-
-def carry_laptop(programs, x_m, y_m):
-    nmcli_at(programs, as_json(simulator.listen(WORLD, simulator.standing((x_m, y_m)), dropped=0))[0])
 
 
 def shares_of(me, selector):
@@ -31,28 +24,13 @@ def shares_of(me, selector):
 
 
 def test_a_newcomer_places_transmitters_sees_a_dot_and_improves_it(browser, tmp_path, programs):
-    with Database(location := str(tmp_path / "new.db")) as database:
-        token = start_setup(database)
-    with in_thread(location) as server, visiting(browser, server.url, "desktop") as me:
+    with newcomer(browser, "desktop", tmp_path, "depot") as (me, server):
         page = me.page
-        me.open(f"/setup#{token}")
-        me.fill(Name="nina", Password=PASSWORD)
-        me.press("Create account")
-        me.press("Create your first site")
-        me.answer("Create site", Name="depot")
-        page.get_by_role("link", name="Add a floor plan").click()
-        me.sees("Start with a floor plan")
-        me.drop("ground.png", floor_plan("0"))
-        me.answer("Add plan")
-        me.press("Set scale")
-        me.tap(0.1, 0.5, "one end")
-        me.tap(0.9, 0.5, "other end")
-        me.answer("Set scale", Length=38.4)
         me.press("Next: place transmitters", "link")
         me.sees("with no survey")
         me.press("Pair a device")
         code, nina = page.get_by_label("Pairing code").text_content(), server.client("nina")
-        carry_laptop(programs, 24, 12)
+        carry(programs, WORLD, 24, 12)
         agent = *STATION, "pair", server.url, code, "--name", "laptop", "--agent", "--interval", 0.2
         with running(tmp_path / "agent.log", *agent):
             for number, each in enumerate(WORLD.transmitters):
@@ -78,13 +56,13 @@ def test_a_newcomer_places_transmitters_sees_a_dot_and_improves_it(browser, tmp_
             me.sees("Stand at 1 next")
             before_m = nina.get(f"{API}/advice").json()["expected_error_m"]
             across, up = shares_of(me, ".dot.numbered")
-            carry_laptop(programs, 48 * across, 24 * up)
+            carry(programs, WORLD, 48 * across, 24 * up)
             me.tap(across, up, "where you stand")
             me.sees("At the start")
             assert nina.get(f"{API}/advice").json()["expected_error_m"] < before_m
             me.settled()
 
-            carry_laptop(programs, 43.2, 4.8)
+            carry(programs, WORLD, 43.2, 4.8)
             me.press("See it live", "link")
             me.press("Locate laptop")
             me.press("No, I am here")

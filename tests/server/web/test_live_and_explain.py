@@ -141,6 +141,7 @@ def test_a_peak_is_as_high_in_every_period(me):
     for period, remark in (("60", "$"), ("360", ".* 6 minutes"), ("1440", ".* 24 minutes")):
         me.page.get_by_label("Period").select_option(period)
         me.sees(re.compile(f"Peak: 499 requests a minute{remark}"))
+    me.page.unroute_all(behavior="wait")  # the page also polls
 
 
 def test_a_refusal_keeps_the_case_of_names_and_calls_a_field_by_its_label(me):

@@ -6,7 +6,7 @@ import threading
 import numpy as np
 import pytest
 from support.floor_plans import NEW, SQUARE, WALLS, Site, picture
-from support.servers import DEADLINE_S, SITE, as_json, eventually, office
+from support.servers import DEADLINE_S, SITE, as_json, office
 
 from radiofix.evaluation.footprint import building_on, lines_of
 from radiofix.formats.pictures import read_picture
@@ -56,8 +56,7 @@ def test_fixes_stay_on_their_spot_of_the_plan_and_of_the_globe(server, scans):
     ines.put(f"{api}/georeference", json={"points": points})
 
     def positions():
-        eventually(lambda: ines.get(f"{api}/layout").json()["map_is_current"])
-        server.app.worker.catch_up()
+        server.wait_for_map()
         fixes = ursula.post("/api/v1/locate/batch?method=nn", json={"scans": scans}).json()["fixes"]
         return np.array([[fix["position"][name] for name in ("x_m", "y_m", "lat", "lon")] for fix in fixes])
 

@@ -18,13 +18,7 @@ def me(visitor):
 
 
 def choose_floor(me, floor):
-    me.page.get_by_role("group", name="Floor").get_by_role("button", name=floor).click()
-
-
-def set_scale(me):
-    me.press("Set scale")
-    me.tap(0.25, 0.3, "one end")
-    me.tap(0.75, 0.3, "other end")
+    me.front.get_by_role("group", name="Floor").get_by_role("button", name=floor).click()
 
 
 def test_a_scale_is_corrected_after_aligning_georeferencing_and_surveying(me, site):
@@ -57,7 +51,7 @@ def test_a_scale_is_corrected_after_aligning_georeferencing_and_surveying(me, si
     expect(me.page.locator(".hint")).to_be_empty()
 
     choose_floor(me, "1")
-    set_scale(me)
+    me.measure_plan()
     expect(me.front.get_by_role("checkbox", checked=True)).to_have_count(4)
     me.answer("Set scale", Length=20)
     assert [each[0] for each in site.placements] == pytest.approx([40, 40], rel=0.03)
@@ -85,7 +79,7 @@ def test_a_stale_page_and_a_cancelled_upload_change_nothing_else(me, site):
     assert (site.layout["plans"][0]["name"], site.placements) == ("Ground", [[40, 0, 0, 0]])
 
     me.sees("40")
-    set_scale(me)
+    me.measure_plan()
     me.settled()
     site.change(plan, placement={"width_m": 44})
     me.fill(Length=30)
@@ -98,7 +92,7 @@ def test_a_stale_page_and_a_cancelled_upload_change_nothing_else(me, site):
     me.drop("wrong.png", picture(WALLS))
     me.press("Add plan")
     eventually(lambda: me.page.wait_for_timeout(10) or held)
-    me.press("Cancel")
+    me.page.get_by_role("button", name="Cancel").click()
     with me.page.expect_response(lambda response: response.request.method == "DELETE"):
         held[0].continue_()
     assert site.placements == [[44, 0, 0, 0]]

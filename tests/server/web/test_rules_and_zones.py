@@ -4,7 +4,7 @@ import json
 
 import pytest
 from playwright.sync_api import expect
-from support.servers import PASSWORD, SITE, eventually
+from support.servers import PASSWORD, SITE
 
 TAG = "00:00:5e:00:53:a7"
 
@@ -12,7 +12,7 @@ TAG = "00:00:5e:00:53:a7"
 @pytest.mark.parametrize("screen", ["phone"])
 def test_a_zone_a_taught_room_and_a_rule(visitor, sqlite_server, scans):
     asset = {"name": "cart", "tag": TAG, "readers": [{"user": "adam"}]}
-    (adam := sqlite_server.client("adam")).post("/api/v1/assets", json={"assets": [asset]}).raise_for_status()
+    sqlite_server.client("adam").post("/api/v1/assets", json={"assets": [asset]}).raise_for_status()
     gateway, page = sqlite_server.client(key=sqlite_server.key("adam", gateway=True)), visitor.page
     visitor.sign_in("adam", PASSWORD, f"/sites/{SITE}/places")
     visitor.settled()
@@ -38,7 +38,7 @@ def test_a_zone_a_taught_room_and_a_rule(visitor, sqlite_server, scans):
     page.get_by_label("Place").select_option("<b>West</b>")
     visitor.answer("Add rule")
     visitor.sees("More than 0 assets in <b>West</b>")
-    eventually(lambda: adam.get(f"/api/v1/sites/{SITE}/layout").json()["map_is_current"])
+    sqlite_server.wait_for_map()
     gateway.post("/api/v1/locate?device=cart", json=scans[0]).raise_for_status()
     visitor.sees("1 in <b>West</b>")
     visitor.sees("1 alert")

@@ -6,7 +6,7 @@ from datetime import datetime
 
 import pytest
 from playwright.sync_api import expect
-from support.browser import Visitor, chromium
+from support.browser import Visitor
 from support.relay import relay_to
 from support.servers import PASSWORD, eventually
 from support.stations import STATION, calls, nmcli_at, running
@@ -14,12 +14,6 @@ from support.stations import STATION, calls, nmcli_at, running
 from radiofix.demo.scene import floor_plan
 
 API, PAGE = "/api/v1/sites/new", "/sites/new/survey"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as launched:
-        yield launched
 
 
 @pytest.fixture
@@ -52,7 +46,6 @@ def network(sqlite_server, ines, scans, programs, tmp_path):
         with running(tmp_path / "agent.log", *agent):
             eventually(lambda: any(each["online"] for each in ines.get("/api/v1/me/stations").json()["items"]))
             yield relay
-    ines.post("/api/v1/me/stations/laptop/measurements", json={})  # ends its long poll, which the server would sit out
 
 
 def new_tab(me):
@@ -102,7 +95,7 @@ def test_points_are_undone_one_at_a_time_and_put_back(network, me, ines):
         me.tap(across, 0.5, "where you stand")
         expect(me.page.locator("#recent li")).to_have_count(number)
     eventually(lambda: all(each["measurement"]["state"] == "complete" for each in listed(ines, "tap-logs")))
-    me.page.reload()
+    me.open(PAGE)
     scans = listed(ines, f"imports/{listed(ines, 'imports')[1]['id']}/scans")
     (undo := me.page.locator("#recent button").first).scroll_into_view_if_needed()
     box = undo.bounding_box()
@@ -127,6 +120,7 @@ def test_stands_that_were_tapped_offline_outlive_the_tab_and_are_joined(me, ines
 
     stand(0.25)
     me.sees("1 trace · no scans yet")
+    me.settled()
     me.context.set_offline(True)
     for across in (0.5, 0.75):
         stand(across)
@@ -164,6 +158,7 @@ def test_two_tabs_add_to_one_log(me, ines):
         me.tap(number / 4, 0.5, "where you stand")
         me.press("Done early")
         me.sees(re.compile(f"{number} traces? · no scans yet"))
+        me.settled()
     eventually(lambda: [len(each["taps"]["traces"]) for each in listed(ines, "tap-logs")] == [3])
 
 
