@@ -11,8 +11,8 @@ from pathlib import Path
 import httpx
 import msgspec
 import sqlalchemy as sa
-from common import Run
-from load import RADIOFIX, serving
+from common import Run, hardware
+from load import LOCATE, RADIOFIX, flood, serving
 
 from radiofix.evaluation import simulator
 from radiofix.schemas.accounts import ROLES, NewAsset, NewKey
@@ -32,7 +32,7 @@ from radiofix.service.rules import add_rule
 from radiofix.service.surveys.imports import Upload, import_surveys
 
 PAGE = "docs/assets.md"
-SITE, TAGS, ZONES, SECONDS, BATCH = "ward", 1000, 100, 10, 100
+SITE, TAGS, ZONES, SECONDS, BATCH, CONNECTIONS = "ward", 1000, 100, 10, 100, 200
 WORLD = simulator.office(60, 30, floors=1, access_points=12, beacons=0, seed=1)
 POINT_US, VISIT_US, WEEK_US = 600 * 10**6, 3600 * 10**6, 7 * 86_400 * 10**6
 # Each tag's steps, counted back from `end_us`, go to a spot and a zone that are scattered by large primes.
@@ -47,6 +47,15 @@ _POINTS = f"""{_STEPS}
 _VISITS = f"""{_STEPS} INSERT INTO asset_visits (site_id, place, lasting, left_us, device_id, entered_us)
     SELECT 1, 'Zone ' || (id + n * 37) % 100, FALSE, :end_us - (n - 1) * {VISIT_US} - id * 1000000, id,
     :end_us - n * {VISIT_US} - id * 1000000 FROM steps CROSS JOIN devices"""
+
+# These only make filling quicker.
+_HASTE = {
+    "sqlite": ["PRAGMA cache_size = -500000"],
+    "postgresql": [
+        f"ALTER TABLE {table} DROP CONSTRAINT IF EXISTS {table}_device_id_fkey, SET UNLOGGED"
+        for table in ("asset_points", "asset_visits")
+    ],
+}
 
 
 def install(database):
@@ -111,17 +120,29 @@ def report(server, reader, gateway):
     }
     listed = reader.get("/me/assets?limit=10000").json()["items"]
     stored = located == {each["name"]: each["latest"]["time"] for each in listed if each["latest"]}
-    figures = {"Tracked scans a second, sent without pause": round(TAGS * SECONDS / taken_s)}
+    figures = {f"Tracked scans a second, {BATCH} a request": round(TAGS * SECONDS / taken_s)}
     return figures | {"CPU seconds for 1,000 scans": cpu_s / SECONDS, "Points in a still tag's hour": still}, stored
+
+
+def report_singly(server, authorization, folder):
+    """Each tag sends its own scan, and waits until it is stored."""
+    heard = simulator.listen(WORLD, simulator.scattered(WORLD.area, TAGS, seed=3)[list(range(TAGS)) * 5], seed=4)
+    bodies = [msgspec.json.encode({"device": f"tag-{at % TAGS}", "wifi": scan.wifi}) for at, scan in enumerate(heard)]
+    per_s, _ = flood(server, f"{LOCATE}?track=true", bodies, authorization, folder, seconds=5, connections=CONNECTIONS)
+    return {"Tracked scans a second, one a request": round(per_s)}
 
 
 def fill(database, end_us, from_week, to_week):
     with database.write() as connection:
+        for statement in _HASTE[connection.dialect.name]:
+            connection.exec_driver_sql(statement)
         for statement, step_us in ((_POINTS, POINT_US), (_VISITS, VISIT_US)):
             first, last = (week * WEEK_US // step_us for week in (from_week, to_week))
             connection.execute(sa.text(statement), {"first": first + 1, "last": last, "end_us": end_us})
+    with database.engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
         if connection.dialect.name == "postgresql":
-            connection.exec_driver_sql("ANALYZE")
+            connection.exec_driver_sql("VACUUM ANALYZE asset_visits, devices, readers, latest_fixes")
+            connection.exec_driver_sql("ANALYZE asset_points")
             return connection.scalar(sa.text("SELECT pg_database_size(current_database())"))
         return connection.scalar(sa.text("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"))
 
@@ -156,7 +177,7 @@ def ask(database, end):
     return {title: min(each) for title, each in times_ms.items()}
 
 
-def measure(run, location, weeks):
+def measure(run, location, folder):
     """A column of figures for one week of history, and one for all of it."""
     with Database(location) as database:
         keys, end, columns = install(database), datetime.now(UTC).replace(microsecond=0) - timedelta(hours=2), {}
@@ -168,9 +189,11 @@ def measure(run, location, weeks):
             while not reader.get(f"/sites/{SITE}/layout").json()["map_is_current"]:
                 time.sleep(0.2)
             figures, stored = report(server, reader, gateway)
+            figures = report_singly(server, f"Bearer {keys[1]}", folder) | figures
         run.expect("every tag's last acknowledged fix was stored", stored)
-        for before, after in pairwise(sorted({0, 1, weeks})):
+        for before, after in pairwise(sorted({0, 1, run.arguments.weeks})):
             size = fill(database, int(end.timestamp()) * 10**6, before, after)
+            database.engine.dispose()  # the questions get connections as a server has them
             title = f"{database.engine.dialect.name}, {after * WEEK_US // POINT_US * TAGS / 1e6:.0f} million points"
             columns[title] = figures | ask(database, end) | {"Database (MB)": round(size / 1e6)}
             figures = dict.fromkeys(figures)
@@ -178,18 +201,18 @@ def measure(run, location, weeks):
 
 
 def configure(parser):
-    parser.add_argument("--weeks", type=int, default=10, help="of history in SQLite; each is a million points")
+    parser.add_argument("--weeks", type=int, default=10, help="of history; each is a million points")
     parser.add_argument("--postgres", metavar="URL", help="an empty database to measure too")
-    parser.add_argument("--postgres-weeks", type=int, default=10)
 
 
 def main():
     with Run(__doc__, configure=configure) as run, tempfile.TemporaryDirectory() as folder:
-        columns = measure(run, str(Path(folder) / "radiofix.db"), run.arguments.weeks)
+        columns = measure(run, str(Path(folder) / "radiofix.db"), Path(folder))
         if run.arguments.postgres:
-            columns |= measure(run, run.arguments.postgres, run.arguments.postgres_weeks)
+            columns |= measure(run, run.arguments.postgres, Path(folder))
         rows = [[name, *(each[name] for each in columns.values())] for name in next(iter(columns.values()))]
         run.table(PAGE, "assets", ["", *columns], rows)
+        print(hardware())
 
 
 if __name__ == "__main__":

@@ -26,6 +26,8 @@ from radiofix.radiomap.place_map import PlaceMap
 PAGE = "docs/visits.md"
 WAYS = {"`radiofix visits`": {"smooth": True}, "A server, or `--track`": {"track": True}, "A server, untracked": {}}
 TRUE_RADIUS_M = 5.0
+TRUTH = f"The true positions, given a radius of {TRUE_RADIUS_M:g} m"
+CUTS, MOVED_M = 12, 3.0
 ROUNDS, SILENT_S, PATIENCE_S = 20, 1, 30
 
 
@@ -53,17 +55,34 @@ def score(fixes, test, outlines):
                 bays, bays_told = bays + len(stretches(truth)), bays_told + len(its)
                 bays_found += sum(told[first:end].any() for first, end in stretches(truth))
         right, found = right + agrees.sum(), found + len(visits)
-    return [percent(right / len(test), 0), found / true, f"{bays_found} of {bays}", bays_told]
+    return np.array([right, len(test), found, true, bays_found, bays, bays_told])
+
+
+def moved(outlines, shift_m):
+    """The borders between the rooms move so far, and the bay half as far."""
+    middle, (*rooms, bay) = np.array(outlines[0].corners[2]), outlines
+    corners = [np.array(each.corners) + shift_m * np.isclose(each.corners, middle) for each in rooms]
+    corners.append(np.array(bay.corners) + shift_m / 2)
+    return [msgspec.structs.replace(each, corners=its.tolist()) for each, its in zip(outlines, corners, strict=True)]
+
+
+def scores(site, survey, test, outlines):
+    radio_map = RadioMap(replace(site, places=PlaceMap.of_survey(survey, outlines)))
+    fixes = [radio_map.locate(blinded(test), **options) for options in WAYS.values()]
+    fixes.append([Fix("ok", radius_m=TRUE_RADIUS_M, position=scan.position) for scan in test])
+    return np.array([score(each, test, outlines) for each in fixes])
 
 
 def accuracy(run):
     survey, test = load("tetam")
-    outlines = rooms_of(survey)
-    radio_map = RadioMap(replace(fit_site(survey), places=PlaceMap.of_survey(survey, outlines)))
-    rows = [[way, *score(radio_map.locate(blinded(test), **options), test, outlines)] for way, options in WAYS.items()]
-    true = [Fix("ok", radius_m=TRUE_RADIUS_M, position=scan.position) for scan in test]
-    rows.append([f"The true positions, given a radius of {TRUE_RADIUS_M:g} m", *score(true, test, outlines)])
+    site, quarters, rows = fit_site(survey), rooms_of(survey), []
+    shifts_m = np.random.default_rng(0).uniform(-MOVED_M, MOVED_M, (CUTS, 2))
+    for rooms, cuts in {"Equal": [quarters], f"{CUTS} random": [moved(quarters, each) for each in shifts_m]}.items():
+        totals = sum(scores(site, survey, test, outlines) for outlines in cuts).tolist()
+        for way, (right, seconds, found, true, bays_found, bays, told) in zip([*WAYS, TRUTH], totals, strict=True):
+            rows.append([rooms, way, percent(right / seconds, 0), found / true, f"{bays_found} of {bays}", told])
     header = [
+        "Rooms",
         "Found by",
         "Seconds right",
         "Visits for each true one",

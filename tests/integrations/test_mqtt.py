@@ -4,6 +4,7 @@ import asyncio
 import json
 from contextlib import ExitStack
 
+import aiomqtt
 import jinja2
 import pytest
 from support.broker import MQTT, PASSWORD, consent
@@ -154,6 +155,24 @@ def test_it_locates_while_the_broker_is_down_and_then_reconnects(mosquitto, tmp_
             eventually(lambda: ursula.get(MQTT).json()["broker"] == "connected")
             ursula.post(FOLLOW + "phone", json=scans[-1]).raise_for_status()
             watcher.until(f"{PHONE}/place", "hall")
+
+
+def test_a_rules_event_outlasts_a_connection_that_breaks_as_it_is_sent(mosquitto, tmp_path, monkeypatch):
+    populate(location := str(tmp_path / "radiofix.db"))
+    publish, breaks = publisher.Publisher._publish, [aiomqtt.MqttError("broken")]
+
+    async def unreliably(*news):
+        if breaks:
+            raise breaks.pop()
+        await publish(*news)
+
+    monkeypatch.setattr(publisher.Publisher, "_publish", unreliably)
+    with mosquitto.watching() as watcher, in_thread(location, broker=mosquitto.broker) as server:
+        consent(server, assets=True)
+        rule = {"name": "few", "when": "too_few", "site": SITE, "place": "lab", "count": 1}
+        server.client("ursula").post("/api/v1/rules", json=rule).raise_for_status()
+        text = watcher.until("radiofix/ursula/rules/few")
+    assert not breaks and json.loads(text)["id"]
 
 
 def test_what_was_left_on_the_broker_is_cleared_or_ignored(mosquitto, tmp_path, scans):

@@ -45,7 +45,10 @@ def test_a_stream_with_an_unknown_parameter_is_closed_and_told_why(shared_server
     url = f"{shared_server.url.replace('http', 'ws')}{API}/stream?key={shared_server.key('ursula')}&types=fix"
     with connect(url) as socket, pytest.raises(ConnectionClosed) as closed:
         socket.recv()
-    assert (closed.value.rcvd.code, closed.value.rcvd.reason) == (4422, "`types` is not known; the parameters are key")
+    assert (closed.value.rcvd.code, closed.value.rcvd.reason) == (
+        4422,
+        "`types` is not known; the parameters are after, key",
+    )
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ import pytest
 from support import run_in_process, write_lines
 from support.servers import SITE, events, eventually, in_thread, populate, refusal
 
+from radiofix.background import sweep
 from radiofix.positioning.visits import SILENCE_S
 from radiofix.service import Database
 from radiofix.service.rules import check_rules
@@ -160,6 +161,25 @@ def test_each_occurrence_is_told_once_by_two_servers_and_across_a_restart(databa
         check_rules(database, clock.now_us())
         report(gateway, "pump-1", *[hall] * 5)
         assert told(2) == [("out", "pump-1"), ("few", None)]
+
+
+def test_a_stream_resumes_with_the_rule_events_that_it_missed(server, scans):
+    gateway, key = server.client(key=enrol(server)), server.key("ursula")
+    server.client("ursula").post(RULES, json={"name": "in", "when": "entered"}).raise_for_status()
+    report(gateway, "pump-1", scans[0])
+    (first,) = next_of(server.stream(f"{key}&after=0"), 1, "rule")
+    report(gateway, "bed", scans[0])
+    server.client("ursula").get("/api/v1/me/assets")  # which waits for the fix to be stored
+    with Database(server.location) as database:
+        sweep(database, clock.now_us() + 600 * 10**6)
+    resumed, strangers = server.stream(f"{key}&after={first['id']}"), server.stream(f"{server.key('umar')}&after=0")
+    report(gateway, "pump-1", *[scans[-1]] * 5)
+    report(gateway, "pump-2", scans[0])
+    told = [(each["asset"], each["place"]) for each in (first, *next_of(resumed, 2, "rule"))]
+    assert told == [("pump-1", "lab"), ("bed", "lab"), ("pump-1", "hall")]
+    assert events(strangers, 1)[0]["asset"] == "pump-2"
+    server.client("adam").post("/api/v1/assets", json={"assets": [{"name": "pump-1", "readers": []}]})
+    assert next_of(server.stream(f"{key}&after=0"), 1, "rule")[0]["asset"] == "bed"
 
 
 def test_a_rule_reaches_only_its_owner_and_their_webhooks(tmp_path, scans, receiver):

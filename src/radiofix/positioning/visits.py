@@ -94,10 +94,10 @@ class Zones:
 
     def votes(self, fixes: Sequence[Fix]) -> list[Votes]:
         found = [self._by_label(fix) for fix in fixes]
-        for at, zone, depth in self._depths(fixes):
+        for at, zone, vote in self._by_depth(fixes):
             place, floor = self._labels[zone]
             if floor == (fixes[at].position or _NOWHERE).floor:
-                found[at].near[self._site, place] = _log_odds(depth)
+                found[at].near[self._site, place] = vote
         return found
 
     def _by_label(self, fix: Fix) -> Votes:
@@ -105,8 +105,8 @@ class Zones:
         near = {(self._site, place): sureness} if place else {}
         return Votes(near, self._areas_m2, _sureness(fix.floor_probability), sureness)
 
-    def _depths(self, fixes: Sequence[Fix]) -> Iterator[tuple[int, int, float]]:
-        """For each fix and each shape near it: how far inside the fix lies, in standard deviations."""
+    def _by_depth(self, fixes: Sequence[Fix]) -> Iterator[tuple[int, int, float]]:
+        """For each fix and each shape near it: the vote, from how many deviations inside it the fix lies."""
         if not self._labels:
             return
         table: Array = np.array([(*self._coordinates(fix), fix.radius_m) for fix in fixes], float).reshape(-1, 3)
@@ -116,25 +116,24 @@ class Zones:
         which, zones = self._tree.query(points, "dwithin", _REACH * deviations_m)
         sides = np.where(shapely.intersects(self._shapes[zones], points[which]), 1.0, -1.0)
         depths = sides * shapely.distance(self._borders[zones], points[which]) / deviations_m[which]
-        yield from zip(located[which].tolist(), zones.tolist(), depths.tolist(), strict=True)
+        yield from zip(located[which].tolist(), zones.tolist(), _log_odds(depths).tolist(), strict=True)
 
     def _coordinates(self, fix: Fix) -> tuple[float | None, float | None]:
         at = fix.position or _NOWHERE
         return (at.lon, at.lat) if self._geographic else (at.x_m, at.y_m)
 
 
-def _bounded(vote: float) -> float:
-    return min(max(vote, _LEAST), _SURE)
-
-
-def _log_odds(depth: float) -> float:
+def _log_odds(depths: Array) -> Array:
     """Of being inside a straight border, z deviations from it: logit Φ(z) ≈ 1.6 z + 0.07 z³."""
-    return math.copysign(_bounded(abs(1.6 * depth + 0.07 * depth**3)), depth)
+    votes: Array = np.copysign(np.clip(np.abs(1.6 * depths + 0.07 * depths**3), _LEAST, _SURE), depths)
+    return votes
 
 
 def _sureness(probability: float | None) -> float:
     """-ln(1 - p): the log-odds of a likely label, and still positive for the best of many unlikely ones."""
-    return _SURE if probability is None or probability >= 1 else _bounded(-math.log1p(-probability))
+    if probability is None or probability >= 1:
+        return _SURE
+    return min(max(-math.log1p(-probability), _LEAST), _SURE)
 
 
 def advance(

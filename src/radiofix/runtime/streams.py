@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
 from radiofix.service.access.callers import Caller
@@ -16,6 +16,14 @@ _BACKLOG = 10_000
 class Listener:
     caller: Caller
     queue: asyncio.Queue[Published] = field(default_factory=lambda: asyncio.Queue(_BACKLOG))
+
+    async def next(self, told_id: int, patience_s: float) -> Published | None:
+        """None if nothing comes, or if it is a rule's event that has been told already."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(patience_s):
+                news = await self.queue.get()
+                return news if news.event.id is None or news.event.id > told_id else None
+        return None
 
 
 class Streams:

@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+from collections import deque
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
@@ -17,14 +18,22 @@ from radiofix.runtime.served_maps import ServedMaps
 from radiofix.runtime.settings import Settings
 from radiofix.runtime.station_orders import OrderBoard
 from radiofix.runtime.streams import Streams
-from radiofix.runtime.thread_pools import ThreadPools
+from radiofix.runtime.thread_pools import ThreadPools, only_reading
 from radiofix.runtime.write_buffer import WriteBuffer
 from radiofix.schemas.messages import Event
 from radiofix.service import Database
 from radiofix.service.access.authentication import Authenticator, StoredCredentials
 from radiofix.service.access.callers import ACCESS, EVENTS, RESTORES, Caller
 from radiofix.service.access.limits import Buckets
-from radiofix.service.events import EVENT_LIFETIME_US, SCOPES_TO_LISTEN, Shares, may_see, shares_of
+from radiofix.service.events import (
+    EVENT_LIFETIME_US,
+    SCOPES_TO_LISTEN,
+    Published,
+    Shares,
+    may_see,
+    missed_rule_events,
+    shares_of,
+)
 from radiofix.service.maps.tile_files import TileFiles
 from radiofix.service.monitor.sampler import HAND_OVER_S, Inbox, Sampler
 from radiofix.service.stations.measurements import ORDERS
@@ -109,21 +118,27 @@ class Worker:
         self._poll()
         self._refresh_maps()
 
-    async def listen(self, identify: Callable[[], Awaitable[Caller]]) -> AsyncGenerator[Event | None]:
-        """The events that a caller may see; None at the start and when idle. Raises once they lose the right."""
+    async def listen(
+        self, identify: Callable[[], Awaitable[Caller]], after_id: int | None = None
+    ) -> AsyncGenerator[Event | None]:
+        """The events that a caller may see; None at the start and when idle. Raises once they lose the right.
+
+        With `after_id`, the rules' events that followed that one come first.
+        """
         caller = await identify()
         if self._streams.count(caller.user_id) >= MAX_STREAMS_A_USER:
             raise RateLimitError(f"an account may have {MAX_STREAMS_A_USER} streams open")
         with self._streams.listening(caller) as listener:
-            news = None
+            news, missed, told_id = None, deque[Published](), 0
+            if after_id is not None:
+                only_reading.set(True)
+                found, told_id = await asyncio.to_thread(missed_rule_events, self.database, caller, after_id)
+                missed.extend(found)
             while True:
                 listener.caller = caller = await identify()
                 caller.require(*SCOPES_TO_LISTEN)
                 yield news.event if news and may_see(caller, self.directory.shares, news) else None
-                news = None
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(_RECHECK_S):
-                        news = await listener.queue.get()
+                news = missed.popleft() if missed else await listener.next(told_id, _RECHECK_S)
 
     def _refresh_maps(self) -> None:
         """After a restore, the old maps answer until the new ones are loaded."""

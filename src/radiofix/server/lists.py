@@ -13,7 +13,7 @@ from radiofix.errors import InputError
 from radiofix.formats.export.histories import COLUMNS, as_csv
 from radiofix.model.validation import convert
 from radiofix.schemas.accounts import Page
-from radiofix.server.calls import Call, page_of
+from radiofix.server.calls import Call, Connection, page_of
 from radiofix.service import Database
 from radiofix.service.access.callers import Caller
 from radiofix.service.history.queries import MAX_ROWS
@@ -31,7 +31,7 @@ def parameters(shape: type[msgspec.Struct]) -> dict[str, Any]:
     return {each.name: each.type for each in msgspec.structs.fields(shape)}
 
 
-def asked(request: Call, shape: type[S]) -> S:
+def asked(request: Connection, shape: type[S]) -> S:
     given = {name: request.query_params[name] for name in shape.__struct_fields__ if name in request.query_params}
     return convert(given, shape)
 

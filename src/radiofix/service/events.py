@@ -8,12 +8,14 @@ import msgspec
 from radiofix.model.records import moment
 from radiofix.schemas.accounts import Scope
 from radiofix.schemas.messages import Event
+from radiofix.service import Database
 from radiofix.service.access.callers import EVENTS, Caller, caller_of
 from radiofix.store import Connection, Row, accounts, clock, devices, events, versions, webhooks
 from radiofix.store.operations import logs
 from radiofix.store.sites import Site
 
 EVENT_LIFETIME_US = 20 * 10**6
+RULE_LIFETIME_US = 3600 * 10**6  # so that a stream or a broker that was away still gets it
 DELIVERY_LIFETIME_US = 86_400 * 10**6
 SCOPES_TO_LISTEN: tuple[Scope, ...] = ("track", "assets", "survey")
 REFRESH, RULE = "refresh", "rule"
@@ -78,7 +80,7 @@ def publish(connection: Connection, news: Sequence[Published], stamps_us: Sequen
     now_us = clock.now_us()
     encoded = [msgspec.json.encode(each.event) for each in news]
     values = [
-        each._asdict() | {"event": text, "expires_us": stamp_us + EVENT_LIFETIME_US}
+        each._asdict() | {"event": text, "expires_us": stamp_us + _lifetime_us(each.event)}
         for each, text, stamp_us in zip(news, encoded, stamps_us or [now_us] * len(news), strict=True)
     ]
     events.add(connection, values)
@@ -102,5 +104,19 @@ def publish(connection: Connection, news: Sequence[Published], stamps_us: Sequen
         webhooks.enqueue(connection, hook.id, wanted, now_us + DELIVERY_LIFETIME_US)
 
 
+def _lifetime_us(event: Event) -> int:
+    return RULE_LIFETIME_US if event.type == RULE else EVENT_LIFETIME_US
+
+
 def published(row: Row) -> Published:
-    return Published(msgspec.json.decode(row.event, type=Event), row.site_id, row.device_id, row.user_id)
+    event = msgspec.json.decode(row.event, type=Event)
+    if event.type == RULE:
+        event = msgspec.structs.replace(event, id=row.id)
+    return Published(event, row.site_id, row.device_id, row.user_id)
+
+
+def missed_rule_events(database: Database, caller: Caller, after_id: int) -> tuple[list[Published], int]:
+    """Those that are still kept, and the id up to which there are no others."""
+    with database.read() as connection:
+        found, last_id = events.of_users_after(connection, after_id, [caller.user_id], with_ownerless=False)
+    return [each for each in map(published, found) if each.event.type == RULE], last_id

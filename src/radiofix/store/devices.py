@@ -17,7 +17,16 @@ from radiofix.model.scans import DAY_US
 from radiofix.model.structs import Fix
 from radiofix.store import Row, clock, rows
 from radiofix.store.tables.accounts import users
-from radiofix.store.tables.devices import deliveries, devices, latest_fixes, readers, refusals, track_points, webhooks
+from radiofix.store.tables.devices import (
+    deliveries,
+    devices,
+    events,
+    latest_fixes,
+    readers,
+    refusals,
+    track_points,
+    webhooks,
+)
 from radiofix.store.tables.stations import measurements, stations
 from radiofix.store.tables.surveys import sites
 
@@ -128,11 +137,12 @@ def shares(connection: Connection, asset_ids: Iterable[int] | None = None) -> li
 
 
 def change_shares(connection: Connection, added: Iterable[Share], removed: Iterable[Share]) -> None:
-    """What waits for the webhooks of a reader who is removed goes too."""
+    """What waits for the webhooks and streams of a reader who is removed goes too."""
     for share in removed:
         rows.remove(connection, readers, **share._asdict())
         hooks = [hook.id for hook in rows.find(connection, webhooks, user_id=share.user_id)]
         rows.remove(connection, deliveries, device_id=share.device_id, webhook_id=hooks)
+        rows.remove(connection, events, device_id=share.device_id, user_id=share.user_id)
     rows.add_all(connection, readers, [share._asdict() for share in added])
 
 

@@ -19,7 +19,7 @@ def after(connection: Connection, event_id: int) -> Sequence[Row]:
 
 
 def of_users_after(
-    connection: Connection, event_id: int, user_ids: list[int], *, with_ownerless: bool, limit: int
+    connection: Connection, event_id: int, user_ids: list[int], *, with_ownerless: bool, limit: int | None = None
 ) -> tuple[Sequence[Row], int]:
     """Also the id from which to go on. Events about assets and sites have no owner."""
     wanted = sa.or_(events.c.user_id.in_(user_ids), events.c.user_id.is_(None) if with_ownerless else sa.false())

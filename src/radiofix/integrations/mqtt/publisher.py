@@ -82,6 +82,8 @@ class Publisher:
             await self._review(found.subjects, repeat_places)
         for member, news in found.news:
             await self._publish(member, news, found.places.get(news.device_id or 0))
+        if any(news.event.id for _, news in found.news):
+            await asyncio.to_thread(self._claim, self._last_event)
         for subject in [each for each, presence in self._present.items() if presence.away_at_s <= monotonic()]:
             del self._present[subject]
             await self._show(subject)
@@ -117,11 +119,14 @@ class Publisher:
                 if _allowed(member, each) and may_see(member.caller, self._shares, each)
             ]
             places = current_places(connection, {each.device_id or 0 for _, each in news}) if news else {}
-        if news:  # claimed first, so that whoever takes over repeats none
-            with self._database.write() as connection:
-                if not self._lease.hold(connection, progress=self._last_event):
-                    raise LeaseLostError
+        if news:  # claimed first, so that whoever takes over repeats none; but a rule's event is better twice than lost
+            self._claim(next((each.event.id - 1 for _, each in news if each.event.id), self._last_event))
         return _Turn(news, subjects, places, len(found) == _EVENTS_AT_ONCE)
+
+    def _claim(self, event_id: int | None) -> None:
+        with self._database.write() as connection:
+            if not self._lease.hold(connection, progress=event_id):
+                raise LeaseLostError
 
     def _subjects(self, connection: Connection) -> Iterator[tuple[Subject, _Presence | None]]:
         """Each with its fix, unless it is away."""

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import aclosing, suppress
 from functools import partial
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 from litestar import WebSocket, websocket
@@ -15,12 +15,18 @@ from radiofix.errors import RadiofixError
 from radiofix.schemas.accounts import Page
 from radiofix.server.calls import API, Call, PathId, Rules, check_query, identify, route, worker_of
 from radiofix.server.errors import problem_of
+from radiofix.server.lists import asked, parameters
 from radiofix.service import webhooks
 from radiofix.service.events import SCOPES_TO_LISTEN
 from radiofix.service.webhooks import NewWebhook, Webhook
 
+
+class _Resuming(msgspec.Struct):
+    after: Annotated[int, msgspec.Meta(ge=0, le=2**53)] | None = None
+
+
 # A browser cannot give a WebSocket a header.
-_STREAM_RULES = Rules(SCOPES_TO_LISTEN, key_in_query=True)
+_STREAM_RULES = Rules(SCOPES_TO_LISTEN, key_in_query=True, query=parameters(_Resuming))
 _REASON_BYTES = 123  # the most that a close frame holds
 
 
@@ -28,7 +34,8 @@ _REASON_BYTES = 123  # the most that a close frame holds
 async def stream(socket: WebSocket[Any, Any, Any]) -> None:
     async def send() -> None:
         check_query(socket.route_handler, socket.scope["query_string"])  # once accepted, so that it can be told why
-        async with aclosing(worker_of(socket).listen(partial(identify, socket, _STREAM_RULES))) as events:
+        after_id = asked(socket, _Resuming).after
+        async with aclosing(worker_of(socket).listen(partial(identify, socket, _STREAM_RULES), after_id)) as events:
             await anext(events)
             await socket.send_text('{"type":"listening"}')
             async for event in events:

@@ -65,11 +65,13 @@ export function upload(route, file, limitMiB) {
 
 export const pause = (seconds) => new Promise((done) => setTimeout(done, seconds * 1000));
 
-/** Events as they happen. `onState` is told whether they flow; after a break, reload what may have been missed. */
-export function listen(onEvent, onState) {
-  const socket = new WebSocket(`${location.origin.replace("http", "ws")}/api/v1/stream`);
+/** Events as they happen. `onState` is told whether they flow; after a break, reload what may have been missed.
+ * With `after`, the rules' events that followed that id come first, and a break loses none of them. */
+export function listen(onEvent, onState, after) {
+  const socket = new WebSocket(`${location.origin.replace("http", "ws")}/api/v1/stream${after === undefined ? "" : `?after=${after}`}`);
   socket.onmessage = ({ data }) => {
     const event = JSON.parse(data);
+    if (after !== undefined) after = event.id ?? after;
     if (event.type === "listening") onState(true);
     else onEvent(event);
   };
@@ -78,6 +80,6 @@ export function listen(onEvent, onState) {
     await pause(2);
     // This leads to the sign-in page if the session has ended, and starts afresh if it is now someone else's.
     await get("/me").catch(({ status }) => status === 409 && location.reload());
-    listen(onEvent, onState);
+    listen(onEvent, onState, after);
   };
 }

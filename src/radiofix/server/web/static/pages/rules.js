@@ -13,6 +13,7 @@ const CONDITIONS = [
 ];
 const ALERTS_SHOWN = 50;
 const alerts = [];
+let drawing;
 
 const span = (seconds) => (seconds % 3600 ? (seconds % 60 ? `${seconds} s` : `${seconds / 60} min`) : `${seconds / 3600} h`);
 
@@ -88,11 +89,12 @@ function onEvent({ type, rule, time, asset, place, data }) {
   const what = { entered: `entered ${place}`, left: `left ${place}`, stayed: `stayed in ${place}`, not_heard: "is not heard" }[data.when];
   alerts.unshift(item({ title: rule, detail: `${what ? `${asset} ${what}` : `${data.count} in ${place}`} · ${date(time)}` }));
   alerts.splice(ALERTS_SHOWN);
-  fill($("#alerts"), h("ul.list", alerts));
+  cancelAnimationFrame(drawing); // the last hour's come all at once
+  drawing = requestAnimationFrame(() => fill($("#alerts"), h("ul.list", alerts)));
 }
 
 $("#new").onclick = action(add);
-listen(onEvent, () => {});
+listen(onEvent, () => {}, 0);
 refresh();
 // No event tells when an alert is over.
 setInterval(() => get("/rules").then(({ items }) => JSON.stringify(items) !== listed && refresh(), () => {}), 3000);
