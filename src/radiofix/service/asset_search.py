@@ -60,7 +60,7 @@ def _assets(connection: Connection, caller: Caller, search: Search) -> Iterator[
         when_us = min(when_us, time_us_of(search.at))
         seen = _seen_at(connection, rows, when_us, names)
         inside = history.visits_at(connection, ids, when_us)
-    places = defaultdict(list)
+    places = defaultdict[tuple[int, int | None], list[str]](list)
     for visit in inside:
         places[visit.device_id, visit.site_id].append(visit.place)
     for id_, name, label, tag, kind, _, _, _ in rows:  # several times quicker than by name

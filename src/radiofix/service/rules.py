@@ -150,7 +150,9 @@ def _silences(rule: Row, watched: Mapping[int, Watched], names: Mapping[int, str
     for asset in watched.values():
         if asset.arrival_us <= since_us and asset.time_us is not None and _covers(rule, asset, asset.site_id):
             due_us = asset.arrival_us + rule.duration_s * 10**6
-            event = Event(RULE, moment(due_us), site=names.get(asset.site_id), data={"heard": moment(asset.time_us)})
+            event = Event(
+                RULE, moment(due_us), site=names.get(asset.site_id or 0), data={"heard": moment(asset.time_us)}
+            )
             found[rule.id, f"{asset.id} {asset.arrival_us}"] = partial(_alert, rule, event, asset.site_id, asset)
     return found
 
@@ -170,8 +172,9 @@ def _stays(
         )
         # By the asset's own clock, which has run on since its last fix. That estimate can step back.
         if key in told or due_us <= (asset.time_us or 0) + now_us - asset.arrival_us:
-            where = {"site": names[visit.site_id], "place": visit.place}
-            event = Event(RULE, moment(due_us), entered=moment(visit.entered_us), **where)
+            event = Event(
+                RULE, moment(due_us), site=names[visit.site_id], place=visit.place, entered=moment(visit.entered_us)
+            )
             found[key] = partial(_alert, rule, event, visit.site_id, asset)
     return found
 

@@ -16,6 +16,7 @@ from radiofix.model.ids import text_key
 from radiofix.model.scans import DAY_US
 from radiofix.model.structs import Fix
 from radiofix.store import Row, clock, rows
+from radiofix.store.sites import SHOWN_SITE
 from radiofix.store.tables.accounts import users
 from radiofix.store.tables.devices import (
     deliveries,
@@ -178,7 +179,7 @@ def page_of_history(
 
 
 def site_names(connection: Connection) -> dict[int, str]:
-    return dict(connection.execute(sa.select(sites.c.id, sites.c.name)).all())
+    return dict(connection.execute(sa.select(sites.c.id, sites.c.name).where(SHOWN_SITE)).all())
 
 
 def fix_in(stored: bytes, site_id: int | None, names: Mapping[int, str]) -> Fix:

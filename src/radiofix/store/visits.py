@@ -9,6 +9,7 @@ from sqlalchemy import Connection
 
 from radiofix.store import Row, rows
 from radiofix.store.database import chunks
+from radiofix.store.sites import SHOWN_SITE
 from radiofix.store.tables.accounts import users
 from radiofix.store.tables.devices import devices, latest_fixes, readers
 from radiofix.store.tables.surveys import sites
@@ -53,7 +54,8 @@ def replace_presences(connection: Connection, device_ids: Iterable[int], new: Se
 
 def open_visits(connection: Connection) -> list[OpenVisit]:
     """Of people's devices too."""
-    query = sa.select(*presences.c[OpenVisit._fields]).where(_OPEN, presences.c.site_id.in_(sa.select(sites.c.id)))
+    shown = presences.c.site_id.in_(sa.select(sites.c.id).where(SHOWN_SITE))
+    query = sa.select(*presences.c[OpenVisit._fields]).where(_OPEN, shown)
     return list(map(OpenVisit._make, connection.execute(query).all()))
 
 
