@@ -107,11 +107,12 @@ async def locate(worker: Worker, caller: Caller, scans: Scans, request: Request)
         # The default method takes less time than handing it to a thread. Others may first have to be fitted.
         quick=single and not reads_survey(options),
     )
-    if reports:
-        stored = worker.write_buffer.report(reports)
-        # With history the answer is also a receipt. Receivers had theirs before their reports were merged.
-        if (worker.directory.asset_history and not request.own_receivers) if caller.gateway else caller.keeps_history:
-            await asyncio.shield(asyncio.wrap_future(stored))
+    # With history the answer is also a receipt. Receivers had theirs before their reports were merged.
+    receipt = (worker.directory.asset_history and not request.own_receivers) if caller.gateway else caller.keeps_history
+    if reports and receipt:
+        await worker.write_buffer.store(reports)
+    elif reports:
+        worker.write_buffer.report(reports)
     counts = worker.write_buffer.counts
     counts["locating", bucket_of(perf_counter() - started_s)] += 1
     for fix in fixes:

@@ -83,7 +83,7 @@ class Worker:
             jobs.every(_POLL_S, self._poll, "polling")  # at once, or slow maps would look like a silent database
             await asyncio.to_thread(self._refresh_maps)
             jobs.every(_MAP_POLL_S, self._refresh_maps, "loading maps")
-            jobs.every(_WRITE_FIXES_S, self.write_buffer.write_fixes, "storing fixes")
+            jobs.every(_WRITE_FIXES_S, self.write_buffer.write_due_fixes, "storing fixes")
             jobs.every(_WRITE_COUNTS_S, self.write_buffer.write_counts, "storing counts")
             self._hand_over()
             yield

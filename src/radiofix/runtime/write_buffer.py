@@ -35,6 +35,8 @@ _OVERTAKEN_US = 2 * 10**6
 _PENDING_FIXES = 100_000
 _PENDING_ERRORS = 100
 _COUNTING_WAIT_S = 1.0
+# A write costs as much as tracking thirty scans, so fixes that nobody waits for are written no more often.
+_UNHURRIED_S = 0.1
 # Once a fix has waited this long for the database, readers go on without it.
 _READERS_WAIT_S = 10.0
 
@@ -64,6 +66,7 @@ class WriteBuffer:
         self._reports: list[Report] = []
         self._written: Future[None] = Future()
         self._unstored: dict[Future[None], float] = {}  # the batches being written and gathered, and when each began
+        self._due_s = 0.0
         self._handing, self._counting = threading.Lock(), threading.Lock()
 
     def error(self, message: str) -> None:
@@ -80,6 +83,9 @@ class WriteBuffer:
             self._unstored.setdefault(self._written, monotonic())
             return self._written
 
+    async def store(self, reports: Sequence[Report]) -> None:
+        await self._hurried(self.report(reports))
+
     async def stored(self) -> None:
         """Wait for the fixes reported so far, so that whoever was answered can read or erase theirs."""
         with self._handing:
@@ -87,13 +93,24 @@ class WriteBuffer:
         with suppress(Exception):  # a failure is the writer's to report
             for written, since_s in unstored.items():
                 async with asyncio.timeout(since_s + _READERS_WAIT_S - monotonic()):
-                    await asyncio.shield(asyncio.wrap_future(written))
+                    await self._hurried(written)
+
+    def _hurried(self, written: Future[None]) -> asyncio.Future[None]:
+        with self._handing:
+            if written is self._written:
+                self._due_s = 0.0
+        return asyncio.shield(asyncio.wrap_future(written))
+
+    def write_due_fixes(self) -> None:
+        if monotonic() >= self._due_s:
+            self.write_fixes()
 
     def write_fixes(self) -> None:
         with self._handing:
             if not self._reports:
                 return
             reports, written, self._reports, self._written = self._reports, self._written, [], Future()
+            self._due_s = monotonic() + _UNHURRIED_S
         try:
             with self._database.write() as connection:
                 _store(connection, reports)
