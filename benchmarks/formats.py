@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import tempfile
+import timeit
 from functools import partial
 from pathlib import Path
 
@@ -109,7 +110,9 @@ def tables(run, folder):
 
         read()
         ours_s, polars_s = cpu_seconds(read), cpu_seconds(partial(peer, path))
-        rows.append([label, path.stat().st_size / 1e6, 1000 * polars_s, 1000 * ours_s, ours_s / polars_s])
+        waits_s = [min(timeit.repeat(work, number=1, repeat=3)) for work in (read, partial(peer, path))]
+        ratios = ours_s / polars_s, waits_s[0] / waits_s[1]
+        rows.append([label, path.stat().st_size / 1e6, 1000 * polars_s, 1000 * ours_s, *ratios])
 
     for shape, table, sheet_rows in (("Wide", wide(), 500), ("Long", long(), 40_000)):
         compare(f"{shape} CSV", "a.csv", table.write_csv, pl.read_csv)
@@ -117,7 +120,7 @@ def tables(run, folder):
         compare(f"{shape} xlsx", "a.xlsx", table.head(sheet_rows).write_excel, read_workbook)
     compare("WiGLE", "a.csv", lambda path: path.write_bytes(wigle(400_000)), partial(pl.read_csv, skip_lines=1))
     compare("Towers, one country of 50", "a.csv", towers().write_csv, pl.read_csv, country=[244])
-    run.table(PAGE, "readers", ["File", "MB", "Polars (ms)", "radiofix (ms)", "Ratio"], rows)
+    run.table(PAGE, "readers", ["File", "MB", "Polars (ms)", "radiofix (ms)", "Ratio", "On the clock"], rows)
 
 
 def imported(path, database):

@@ -9,6 +9,7 @@ from support.sample_files import LONG, OLD_WIGLE, TOWERS, TRACE, parquet, workbo
 
 from radiofix import InputError, read_scans
 from radiofix.formats.reader import Reader
+from radiofix.formats.table import binary_sheets
 from radiofix.formats.table.inventory import read_inventory
 from radiofix.formats.table.lists import read_assets
 
@@ -73,8 +74,23 @@ def test_lists_have_limits(read, header):
 
 
 def test_a_parser_that_ends_its_process_does_not_end_this_one(tmp_path, monkeypatch, capfd):
+    binary_sheets.end_trials()
     (tmp_path / "polars.py").write_text("import os, sys; print('panicked', file=sys.stderr); os.abort()")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     with pytest.raises(InputError, match="damaged Parquet file"):
         read_scans(parquet(LONG))
     assert capfd.readouterr() == ("", "")
+
+
+def test_one_trial_program_reads_many_files_and_is_replaced_when_it_has_ended():
+    binary_sheets.end_trials()
+    read_scans(parquet(LONG))
+    (first,) = binary_sheets._waiting.values()
+    read_scans(parquet(LONG))
+    assert list(binary_sheets._waiting.values()) == [first]
+    first.kill()
+    first.wait()
+    assert len(read_scans(parquet(LONG))) == 2
+    with pytest.raises(InputError, match="damaged Parquet file"):
+        read_scans(parquet(LONG)[:-20])
+    assert not binary_sheets._waiting

@@ -214,6 +214,13 @@ def test_distinct_rows_are_numbered_as_they_first_appear(rows):
         )
 
 
+def test_distinct_rows_may_be_many_and_lie_in_several_chunks():
+    values = pl.concat([pl.int_range(100_000, eager=True) // 2] * 2, rechunk=False)
+    for number in (distinct, distinct_in_runs):
+        numbers, firsts = number(values)
+        assert (numbers.tolist(), firsts.tolist()) == (values.to_list(), list(range(0, 100_000, 2)))
+
+
 @given(st.lists(MACS | st.text(min_size=1)), st.sampled_from(Radio))
 def test_keys_of_columns_are_the_keys_of_single_ids(ids, radio):
     column, texts = pl.Series(ids, dtype=pl.String), {}

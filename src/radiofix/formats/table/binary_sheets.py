@@ -1,11 +1,13 @@
 """Sheets from Parquet files, MATLAB files and workbooks."""
 
+import atexit
 import io
+import os
 import re
 import subprocess
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 
 import numpy as np
@@ -33,6 +35,8 @@ _R, _EQUALS, _SPACE, _A, _Z, _ZERO, _NINE = b"r= az09"
 _LOWER_CASE = 32
 _FAR = 2**24
 _MATLAB_LABELS = ("x_m", "y_m", "z_m", "floor", "building")
+# Trial programs that wait for another file, by the process that started each and its command.
+_waiting: "dict[tuple[int, tuple[str, ...]], subprocess.Popen[bytes]]" = {}
 
 
 @contextmanager
@@ -51,12 +55,39 @@ def _undamaged(kind: str, own: type[Exception] = OSError) -> Iterator[None]:
 def _try_apart(kind: str, data: bytes, intake: Intake) -> None:
     allowance = intake.allowance
     limits = (f"{limit:.0f}" for limit in (allowance.limit_bytes, allowance.max_rows, allowance.max_values))
-    command = [sys.executable, "-P", trial.__file__, kind, *limits]
-    if subprocess.run(
-        command, input=data, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=False
-    ).returncode:
-        limit = f"{allowance.limit_bytes / 2**20:,.0f} MiB"
-        raise InputError(f"damaged {kind}, or one that expands to far more than {limit}")
+    command = sys.executable, "-P", trial.__file__, kind, *limits
+    # One that has waited may have ended since, so only a new one's failure shows damage.
+    if not ((waiting := _waiting.pop((os.getpid(), command), None)) and _passes(waiting, command, data)):
+        started = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
+        if not _passes(started, command, data):
+            limit = f"{allowance.limit_bytes / 2**20:,.0f} MiB"
+            raise InputError(f"damaged {kind}, or one that expands to far more than {limit}")
+
+
+def _passes(process: "subprocess.Popen[bytes]", command: tuple[str, ...], data: bytes) -> bool:
+    assert process.stdin
+    assert process.stdout
+    passed = False
+    try:
+        with suppress(OSError):
+            process.stdin.writelines([b"%d\n" % len(data), data])
+            process.stdin.flush()
+            passed = bool(process.stdout.readline())
+    finally:
+        if not passed or _waiting.setdefault((os.getpid(), command), process) is not process:
+            _end(process)
+    return passed
+
+
+def _end(process: "subprocess.Popen[bytes]") -> None:
+    with suppress(OSError), process:
+        process.kill()
+
+
+@atexit.register
+def end_trials() -> None:
+    for key in [key for key in _waiting if key[0] == os.getpid()]:
+        _end(_waiting.pop(key))
 
 
 def parquet_sheet(data: bytes, intake: Intake) -> Sheet:

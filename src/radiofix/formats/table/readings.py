@@ -10,12 +10,13 @@ from radiofix.errors import InputError
 from radiofix.formats.intake import Intake
 from radiofix.model.scans import READING, Scans
 from radiofix.model.structs import MAX_READINGS
-from radiofix.util.arrays import Array, owners_of, rank_in_group
+from radiofix.util.arrays import Array, frozen, owners_of, rank_in_group
 from radiofix.util.jit import kernel
 from radiofix.util.sort import sort_in_place
 
 REPEATED = "repeats of a transmitter within one scan"
 LEFT_OUT = -1
+_FEW_SLOTS = 2**15  # a table that stays in the processor's cache
 _ABSENT = np.empty(0, np.float32)
 
 
@@ -37,18 +38,43 @@ def distinct(*columns: pl.Series) -> tuple[Array, Array]:
 
     Rows are compared by a 64-bit hash, which is longer than the keys that their texts become.
     """
-    hashes = _hashes(columns)
-    firsts = hashes.arg_unique()
-    numbers = hashes.replace_strict(hashes[firsts], pl.int_range(len(firsts), dtype=pl.Int32, eager=True))
-    return numbers.cast(pl.Int32).to_numpy(), firsts.cast(pl.Int32).to_numpy()
+    hashes = frozen(_hashes(columns).to_numpy().view(np.int64))
+    numbers, firsts = np.empty(len(hashes), np.int32), np.empty(len(hashes), np.int32)
+    slots = _FEW_SLOTS
+    while (count := _number(hashes, np.zeros((slots, 2), np.int64), numbers, firsts)) < 0:
+        slots *= 8
+    return numbers, firsts[:count]
 
 
 def distinct_in_runs(*columns: pl.Series) -> tuple[Array, Array]:
     """As `distinct`, but quicker where equal rows mostly follow each other, as those of one scan do."""
-    hashes = _hashes(columns).to_numpy()
-    starts = np.flatnonzero(np.append(len(hashes) > 0, hashes[1:] != hashes[:-1]))
-    numbers, firsts = distinct(pl.Series(hashes[starts]))
-    return numbers.repeat(np.diff(starts, append=len(hashes))), starts[firsts]
+    continued = np.ones(len(columns[0]), bool)
+    for column in columns:
+        start = 0
+        for part in filter(len, column.get_chunks()):  # comparing across chunks would copy them
+            continued[start] = False
+            continued[start + 1 : start + len(part)] &= part.slice(1).eq_missing(part.head(-1)).to_numpy()
+            start += len(part)
+    starts = np.flatnonzero(~continued)
+    numbers, firsts = distinct(*(column[starts] for column in columns))
+    return numbers.repeat(np.diff(starts, append=len(continued))), starts[firsts]
+
+
+@kernel
+def _number(hashes: Array, table: Array, numbers: Array, firsts: Array) -> int:
+    """`table` holds each hash and its number plus one, by open addressing. Returns their count, or -1 if it is full."""
+    count, mask = 0, len(table) - 1
+    for at, value in enumerate(hashes):
+        slot = value >> 32 & mask
+        while table[slot, 1] and table[slot, 0] != value:
+            slot = slot + 1 & mask
+        if not table[slot, 1]:
+            if 2 * count > mask:
+                return -1
+            firsts[count], count = at, count + 1
+            table[slot, 0], table[slot, 1] = value, count
+        numbers[at] = table[slot, 1] - 1
+    return count
 
 
 def _hashes(columns: Sequence[pl.Series]) -> pl.Series:

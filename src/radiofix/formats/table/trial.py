@@ -1,7 +1,8 @@
-"""A program that reads a Parquet file, a workbook or a MATLAB file from standard input, to show that it can be read.
+"""A program that reads Parquet files, workbooks or MATLAB files from standard input, to show that they can be read.
 
 A wrong length within such a file makes its parser end the process, hang, or take all memory, so it is tried here first.
-The arguments are the kind of file, then the most bytes, rows and values that it may hold.
+The arguments are the kind of file, then the most bytes, rows and values that one may hold. Each file follows a line
+with its length, and is answered with a line. Starting takes far longer than a file, so the program waits for another.
 """
 
 import faulthandler
@@ -9,13 +10,13 @@ import io
 import os
 import sys
 from contextlib import suppress
+from functools import partial
 
-_SECONDS_A_GIB = 60
+_SECONDS_A_GIB, _IDLE_S = 60, 10
 _OWN_BYTES = 2**30  # for the interpreter, the libraries and their threads
 
 
 def _confine(limit_bytes: int) -> None:
-    faulthandler.dump_traceback_later(_SECONDS_A_GIB * max(1, limit_bytes / 2**30), exit=True)
     os.environ["POLARS_MAX_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "2"
     with suppress(ImportError, ValueError, OSError):  # Windows has no limits, and lower ones may be in force
         import resource
@@ -52,9 +53,10 @@ def _matlab(data: bytes) -> None:
 if __name__ == "__main__":
     max_bytes, max_rows, max_values = map(int, sys.argv[2:])
     _confine(max_bytes)
-    if sys.argv[1] == "workbook":
-        _workbook(sys.stdin.buffer.read())
-    elif sys.argv[1] == "MATLAB file":
-        _matlab(sys.stdin.buffer.read())
-    else:
-        _parquet(sys.stdin.buffer.read(), max_rows, max_values)
+    parquet = partial(_parquet, max_rows=max_rows, max_values=max_values)
+    read = {"workbook": _workbook, "MATLAB file": _matlab, "Parquet file": parquet}[sys.argv[1]]
+    while length := sys.stdin.buffer.readline():
+        faulthandler.dump_traceback_later(_SECONDS_A_GIB * max(1, max_bytes / 2**30), exit=True)
+        read(sys.stdin.buffer.read(int(length)))
+        print(flush=True)
+        faulthandler.dump_traceback_later(_IDLE_S, exit=True)
