@@ -1,4 +1,4 @@
-"""Time and peak memory of the real command line on `uji`, once the kernels are compiled."""
+"""Time and peak memory of the real command line on `uji`: with compiled kernels, and on its first use."""
 
 import gzip
 import os
@@ -13,11 +13,11 @@ from common import Run, data_file
 REPEATS = 3
 
 
-def measured(arguments, database):
+def measured(arguments, database, **variables):
     """Seconds on the clock, CPU seconds and megabytes. A child's peak starts at its parent's: keep this one small."""
     command = [sys.executable, "-m", "radiofix", *map(str, arguments)]
     start_s = time.perf_counter()
-    environment = os.environ | {"RADIOFIX_DB": str(database)}
+    environment = os.environ | {"RADIOFIX_DB": str(database), **variables}
     with subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as child:
         complaints = child.stderr.read().decode()
         _, status, usage = os.wait4(child.pid, 0)
@@ -42,6 +42,10 @@ def main(run, folder):
         databases = [folder / f"{number if command.startswith('import') else 0}.db" for number in range(REPEATS)]
         results[command] = [min(each) for each in zip(*(measured(arguments, db) for db in databases), strict=True)]
     rows = [[f"`radiofix {command}`", *figures] for command, figures in results.items()]
+    for command in "import uji SURVEY", "locate ONE_SCAN":
+        arguments = [files.get(word, word) for word in command.split()]
+        figures = measured(arguments, folder / "first.db", NUMBA_CACHE_DIR=str(folder / "kernels"))
+        rows.append([f"`radiofix {command}`, on first use", *figures])
     run.table("docs/benchmarks.md", "commands", ["Command", "Clock (s)", "CPU (s)", "Peak (MB)"], rows)
 
 

@@ -31,8 +31,15 @@ def heavy_imports(*arguments):
     return HEAVY.intersection(result.out.splitlines()[-1].split())
 
 
-def test_help_loads_nothing_heavy():
+def test_a_command_loads_only_the_heavy_libraries_that_it_needs(tmp_path):
+    survey, db = (
+        write_lines(tmp_path / "survey.jsonl", [at(0, 0, a=-40, b=-80), at(10, 0, a=-80, b=-40)]),
+        f"--db={tmp_path / 'radiofix.db'}",
+    )
+    assert run_in_process(db, "import", "flat", survey).code == 0
     assert heavy_imports("--help") == set()
+    assert heavy_imports(db, "sites") == {"numpy", "sqlalchemy"}
+    assert heavy_imports(db, "locate", survey) == {"numba", "numpy", "sqlalchemy"}
 
 
 def test_a_terminal_is_told_of_compiling(tmp_path):

@@ -93,16 +93,17 @@ def show(context: typer.Context, site: SiteName, output: Format = "table", db: D
 
 def say_radius(details: "SiteDetails") -> None:
     """What each radio's radius and refusals rest on."""
+    source = "the survey" if details.scans else "the list of positions"
     for each in details.maps:
         what = f"The {each.radio} refusals" if details.frame == "places" else f"The {each.radio} radius and refusals"
         if each.radius_rests_on == "survey":
-            say(f"{what} rest on the survey alone. A test walk of 30 positions, on another day, would calibrate them.")
+            say(f"{what} rest on {source} alone. A test walk of 30 positions, on another day, would calibrate them.")
             continue
         basis = "test walks" if each.radius_rests_on == "test_walks" else "a later survey"
         if details.frame == "places":
             say(f"{what} rest on {counted(each.radius_positions, 'scan')} of {basis}.")
         else:
-            scale = f"The radius is {each.radius_scale:g} times what the survey alone suggests."
+            scale = f"The radius is {each.radius_scale:g} times what {source} alone suggests."
             say(f"{what} rest on {counted(each.radius_positions, 'position')} of {basis}. {scale}")
 
 

@@ -10,7 +10,6 @@ import numpy as np
 from radiofix.errors import InputError
 from radiofix.model.frames import Georeference
 from radiofix.model.ids import Radio
-from radiofix.model.scans import CONTRIBUTIONS as CONTRIBUTIONS
 from radiofix.model.scans import Frame, Scans
 from radiofix.positioning.tile_builder import fit_site
 from radiofix.radiomap.groups import position_groups

@@ -12,7 +12,7 @@ from radiofix.model.scans import Scans
 from radiofix.radiomap.outlines import outlined
 from radiofix.service import Database
 from radiofix.service.maps.rebuilds import rebuild
-from radiofix.service.sites import SiteSummary, _summary
+from radiofix.service.sites import SiteSummary, summary_of
 from radiofix.store import inventory, maps, plans, sites
 from radiofix.store.survey import surveys
 
@@ -59,7 +59,7 @@ def describe_site(database: Database, name: str, *, build: bool = True) -> SiteD
         adjustments = maps.calibration(connection, site.id).adjustments
         radios = [radio for radio in Radio if any(each.radio is radio for each in entries)]
         return SiteDetails(
-            **msgspec.structs.asdict(_summary(site, surveys.census(connection, site.id))),
+            **msgspec.structs.asdict(summary_of(site, surveys.census(connection, site.id))),
             imports=len(surveys.imports_of(connection, site.id)),
             buildings=sorted(labels["building"]),
             floors=sorted(labels["floor"], key=floor_order),
