@@ -1,28 +1,36 @@
 """What a list of transmitters' positions is worth, with no survey, a short one and a whole one; and ranges."""
 
+import json
+import tempfile
 from dataclasses import replace
+from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
+from commands import measured
 from common import Run, baselines, cpu_seconds, data_file, load, percent
+from msgspec.structs import replace as replace_struct
 
 from radiofix import RadioMap
 from radiofix.evaluation import simulator
+from radiofix.formats.table.inventory import inventory_csv
 from radiofix.positioning import listed_tiles
 from radiofix.radiomap.groups import position_groups
+from radiofix.radiomap.prior import range_map
 from radiofix.radiomap.prior.constants import ASSUMED
 
 PAGE = "docs/no-survey.md"
 RANGED = ("theatre", "corridor", "apartment")
 SETS = ("hcxy", "cetc", "tetam", *RANGED)
+UNLISTED = ("dsi", "tut5")
 DRAWS = 5  # of one survey point in twenty
 TRIED = {
     "slope_db": (22, 26, 30),
     "floor_db": (15, 20, 25),
     "path_spacings": (0.2, 0.35, 0.6),
-    "sigma_db": (3.5, 4.5, 6),
-    "weight_per_db": (0.012, 0.04),
-    "temperature": (0.5, 0.8, 1.2),
+    "sigma_db": (3, 4, 5.5),
 }
+STRETCHES = (0, 0.1, 0.2, 0.3)
 
 
 def fit(name, survey=None, *, listed=True):
@@ -55,12 +63,24 @@ def levels(run):
     rows = []
     for name in SETS:
         survey, test = map(levels_alone, load(name))
-        bare, short = fit(name), one_in_twenty(survey)
-        row = [name, baselines()[name]["centroid_m"], scored(bare, test), error_m(bare.observed(survey), test)]
-        row += [np.mean([error_m(fit(name, each, listed=listed), test) for each in short]) for listed in (False, True)]
-        rows.append(row + [error_m(fit(name, survey, listed=listed), test) for listed in (False, True)])
-    header = ["Set", "Weighted centroid", "List", "List, after traffic", "1 in 20", "1 in 20, list", "Survey"]
-    run.table(PAGE, "levels", [*header, "Survey, list"], rows)
+        bare = fit(name)
+        rows.append([name, baselines()[name]["centroid_m"], scored(bare, test), error_m(bare.observed(survey), test)])
+    run.table(PAGE, "levels", ["Set", "Weighted centroid", "List", "List, after traffic"], rows)
+
+
+def short(run):
+    rows = []
+    for name in (*SETS, *UNLISTED):
+        survey, test = map(levels_alone, load(name))
+        draws, lists = one_in_twenty(survey), (False, True) if name in SETS else (False,)
+        with patch.object(listed_tiles, "_is_sparse", return_value=False):
+            row = [name, np.mean([error_m(fit(name, each, listed=False), test) for each in draws])]
+        for surveys in (draws, [survey]):
+            row += [np.mean([error_m(fit(name, each, listed=given), test) for each in surveys]) for given in lists]
+            row += [None] * (name not in SETS)
+        rows.append(row)
+    header = ["Set", "1 in 20, no model", "1 in 20", "1 in 20, list", "Whole survey", "Whole survey, list"]
+    run.table(PAGE, "short", header, rows)
 
 
 def ranges(run):
@@ -95,6 +115,15 @@ def speed(run):
         fix_ms = 1000 * cpu_seconds(lambda made=made: made.locate(test)) / len(test)
         rows.append([label, fit_s, fix_ms, scored(made, test)])
     run.table(PAGE, "speed", ["1,000 transmitters (simulated)", "Build (CPU s)", "A fix (ms)", "Error"], rows)
+    with tempfile.TemporaryDirectory() as scratch:
+        table, scan = Path(scratch, "list.csv"), Path(scratch, "scan.jsonl")
+        table.write_bytes(inventory_csv(replace_struct(each, radio=None) for each in listed))
+        scan.write_text(json.dumps({"wifi": [{"id": each.id, "rssi_dbm": -60} for each in listed[:3]]}))
+        commands = ["import", "site", "--transmitters", table], ["locate", scan, "--always"]
+        # The better of two runs leaves out the one that compiles.
+        clock_s = min(sum(measured(each, Path(scratch, name))[0] for each in commands) for name in ("a.db", "b.db"))
+    text = f"From the start of `radiofix import` to the answer of `radiofix locate`, that list takes {clock_s:.1f} s."
+    run.publish(PAGE, "first-fix", text)
 
 
 def left_out(run):
@@ -102,21 +131,28 @@ def left_out(run):
     tests = {name: levels_alone(load(name)[1]) for name in SETS}
 
     def errors_m(names, **constants):
-        listed_tiles.ASSUMED = ASSUMED._replace(**constants)
-        return np.array([error_m(fit(name), tests[name]) for name in names])
+        with patch.object(listed_tiles, "ASSUMED", ASSUMED._replace(**constants)):
+            return np.array([error_m(fit(name), tests[name]) for name in names])
 
-    logs = {key: np.log([errors_m(SETS, **{key: value}) for value in values]) for key, values in TRIED.items()}
-    together, single = ["All constants at once"], ["The one change that gains most"]
-    variants = np.concatenate(list(logs.values()))
-    for at, name in enumerate(SETS):
-        chosen = {key: TRIED[key][np.delete(logs[key], at, axis=1).sum(axis=1).argmin()] for key in TRIED}
-        together.append(errors_m([name], **chosen)[0])
-        single.append(np.exp(variants[np.delete(variants, at, axis=1).sum(axis=1).argmin(), at]))
-    run.table(PAGE, "left-out", ["List alone, chosen on the other five", *SETS], [together, single])
-    listed_tiles.ASSUMED = ASSUMED
+    def ranged_m(stretch):
+        with patch.object(range_map, "WIFI_STRETCH", stretch):
+            return [error_m(fit(name), load(name)[1]) for name in RANGED]
+
+    def best_without(at, errors):
+        return np.log(np.delete(errors, at, axis=1)).sum(axis=1).argmin()
+
+    tried = {key: [errors_m(SETS, **{key: value}) for value in values] for key, values in TRIED.items()}
+    by_levels = [
+        errors_m([name], **{key: TRIED[key][best_without(at, tried[key])] for key in TRIED})[0]
+        for at, name in enumerate(SETS)
+    ]
+    stretched = [ranged_m(each) for each in STRETCHES]
+    by_ranges = {name: stretched[best_without(at, stretched)][at] for at, name in enumerate(RANGED)}
+    rows = [["Levels", *by_levels], ["Ranges", *map(by_ranges.get, SETS)]]
+    run.table(PAGE, "left-out", ["List alone, constants from the other sets", *SETS], rows)
 
 
-PARTS = {"levels": levels, "ranges": ranges, "uwb": uwb, "speed": speed, "left-out": left_out}
+PARTS = {"levels": levels, "short": short, "ranges": ranges, "uwb": uwb, "speed": speed, "left-out": left_out}
 
 if __name__ == "__main__":
     with Run(__doc__, PARTS) as run:

@@ -1,5 +1,6 @@
 """Maps from a list of transmitters' positions, alone and beside a survey, in simulated buildings."""
 
+import math
 import pickle
 
 import numpy as np
@@ -144,3 +145,18 @@ def test_odd_lists_and_surveys_still_answer(listed, surveyed):
     assert fix.position.place == "hall" or np.hypot(fix.position.x_m - 3, fix.position.y_m - 4) < fix.radius_m + 2
     assert not made.disagreements
     assert len(made.next_spots(2).spots) <= 2
+
+
+def test_ranges_show_swapped_axes_where_levels_say_nothing():
+    anchors = {"a": (3, 1), "b": (3, 5), "c": (9, 6), "d": (6, 3)}
+    survey = [
+        {
+            "position": _at(x, y),
+            "wifi": [{"id": id_, "rssi_dbm": -50, "range_m": math.dist((x, y), at)} for id_, at in anchors.items()],
+        }
+        for x in range(0, 10, 2)
+        for y in range(0, 7, 2)
+    ]
+    RadioMap.fit(survey, transmitters=[{"id": id_, **_at(x, y)} for id_, (x, y) in anchors.items()])
+    with pytest.raises(InputError, match="swapped"):
+        RadioMap.fit(survey, transmitters=[{"id": id_, **_at(y, x)} for id_, (x, y) in anchors.items()])

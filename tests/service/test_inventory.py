@@ -61,7 +61,9 @@ def test_every_kind_of_table_gives_the_same_list():
         {"MAC": ["007", "b"], "Radio": ["Bluetooth", None], "X": [1.5, 3], "Y": [2, 4], "Floor": [1.0, 2]}
     )
     frame.write_parquet(parquet := io.BytesIO())
-    files = parquet.getvalue(), gzip.compress(frame.write_csv().encode()), frame.write_json().encode()
+    frame.write_excel(workbook := io.BytesIO())
+    texts = gzip.compress(frame.write_csv().encode()), frame.write_json().encode()
+    files = parquet.getvalue(), workbook.getvalue(), *texts
     wanted = [Listed("007", Position(1.5, 2, floor="1"), "ble"), Listed("b", Position(3, 4, floor="2"))]
     for found in (*map(read_inventory, files), transmitter_list(frame), transmitter_list(wanted)):
         assert found.items == wanted

@@ -20,6 +20,7 @@ from radiofix.util.lanes import LANES
 MOST_POINTS = 150  # of a survey, in the model
 _MOST_CANDIDATES = 600
 _USUAL_RISE_M = 1.5
+_FRINGE_DB = 10.0  # a pattern ends this far below the limit
 _PEAK_DB = 15.0  # a reading may well exceed the highest mean by this much
 _STRAY = 1e-3  # the prior far from every way
 _EVEN_POINTS = 10.0  # with so many survey points, their ways count as much as the transmitters'
@@ -132,7 +133,7 @@ def _rows(model: Model, nodes: Array, real: Array, quiet_dbm: float) -> tuple[Ar
     peaks_dbm = np.full(len(model.layout.sources), quiet_dbm, np.float32)
     parts = [(np.empty(0, np.uint8), np.empty(0, np.int64), np.empty(0, np.int64))]
     for numbers, rate, level_dbm in model.fit.patterns(nodes):
-        rate *= real
+        rate *= real & (level_dbm > model.fit.limit_dbm - _FRINGE_DB)
         sums = np.stack([rate.reshape(-1, LANES), (rate * (level_dbm - quiet_dbm)).reshape(-1, LANES)], axis=1)
         rows, useful = _written(sums.ravel())
         which, blocks = np.divmod(np.flatnonzero(useful), len(nodes) // LANES)

@@ -30,7 +30,7 @@ _USUAL_RATE = 0.9
 # For rooms that are only names: the distance to a receiver in the room, and to any other, walls included.
 _OWN_ROOM_M, _OTHER_ROOM_M = 3.0, 12.0
 _NEAREST_M = 0.1
-_AT_ONCE = 16  # transmitters
+_AT_ONCE = 8  # transmitters
 _LEAST_ODDS = -30.0  # smaller numbers would slow single precision down
 _ROUNDS = 2  # of positions and then the site's constants
 
@@ -74,14 +74,17 @@ def sample_of(layout: Layout, most_points: int) -> Sample:
 
 def terms(layout: Layout, sources: Array, spots: Array) -> Array:
     """What P, A and F are multiplied by, shaped [3, source, spot]."""
-    sources, mapped = sources[:, None], layout.survey.floors["mapped"] != 0
-    storeys = layout.storeys.astype(np.float32)[sources[:, 0]["floor"]][:, spots["floor"]]
-    distance_m = np.sqrt(flat_m(sources, spots) ** 2 + sources["rise_m"] ** 2 + (STOREY_M * storeys) ** 2)
+    mapped, found = layout.survey.floors["mapped"] != 0, np.ones((3, len(sources), len(spots)), np.float32)
+    storeys = layout.storeys[sources["floor"]].astype(np.float32).take(spots["floor"], axis=1)
+    squared = (STOREY_M * storeys) ** 2 + np.maximum(sources["rise_m"], _NEAREST_M)[:, None] ** 2
+    for axis in ("x_m", "y_m"):
+        squared += np.subtract.outer(sources[axis], spots[axis].copy()) ** 2
     if not mapped.all():
-        by_name_m = np.where(sources["place"] == spots["place"], _OWN_ROOM_M, _OTHER_ROOM_M).astype(np.float32)
-        distance_m = np.where(mapped[sources["floor"]] & mapped[spots["floor"]], distance_m, by_name_m)
-    # Beyond the first floor, the signal finds ways round (ITU-R P.1238).
-    return np.stack([np.ones_like(storeys), -np.log10(np.maximum(distance_m, _NEAREST_M)), -np.sqrt(storeys)])
+        by_name_m = np.where(sources["place"][:, None] == spots["place"], _OWN_ROOM_M, _OTHER_ROOM_M)
+        squared = np.where(mapped[sources["floor"], None] & mapped[spots["floor"]], squared, by_name_m**2)
+    np.multiply(np.log10(squared), -0.5, found[1])
+    np.negative(np.sqrt(storeys), found[2])  # beyond the first floor, the signal finds ways round (ITU-R P.1238)
+    return found
 
 
 class Fit:

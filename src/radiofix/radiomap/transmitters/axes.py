@@ -7,12 +7,13 @@ import numpy as np
 from radiofix.errors import InputError
 from radiofix.model.frames import separations_m
 from radiofix.model.listed import Listed
-from radiofix.model.scans import Frame, Scans
-from radiofix.util.arrays import Array, group_by, owners_of
+from radiofix.model.scans import Frame, Scans, implied_dbm
+from radiofix.util.arrays import Array, group_by, group_means, owners_of
 
 _SURE = 3.0  # standard errors
-_LEAST_CORRELATION = 0.4  # true lists gave 0.58 to 0.93 on six public sites
+_LEAST_CORRELATION = 0.4  # true lists gave over 0.55 on six public sites
 _NEAR_M = 2.0  # nearer than this, a level hardly rises
+_IMAGINED_SAMPLES = 3  # of the usual power, since a few do not show a transmitter's own
 _MOST_SCANS = 20_000
 # Swapping must at least halve the distance from the plans, and by more than a plan's own error.
 _GAIN, _SLACK_M = 2.0, 1.0
@@ -81,7 +82,8 @@ def _for_swapping(items: Sequence[Listed], points: Array, scans: Scans) -> float
 
         z = (atanh r_swapped − atanh r_given) √((n − 3) / 2)
 
-    The n samples are each transmitter's mean level in each square metre.
+    The n samples are each transmitter's mean level in each square metre, less its own power. A range
+    shows the distance better, so the level that it implies stands in for the measured one.
     """
     numbers = {key: number for number, item in enumerate(items) for key in item.keys}
     keys = np.array(sorted(numbers), np.int64)
@@ -91,11 +93,23 @@ def _for_swapping(items: Sequence[Listed], points: Array, scans: Scans) -> float
     firsts, samples = group_by(which, spots.real.round(), spots.imag.round())
     if len(firsts) <= 3 or len(set(which.tolist())) < 3:
         return 0.0
-    levels_dbm = np.bincount(samples, scans.readings["rssi_dbm"]) / np.bincount(samples)
+    ranges_m = scans.readings["range_m"]
+    levels_dbm = group_means(
+        samples, np.where(np.isnan(ranges_m), scans.readings["rssi_dbm"], implied_dbm(np.nan_to_num(ranges_m)))
+    )
     listed = points[[numbers[key] for key in keys.tolist()]][which[firsts]]
+    owner = np.unique(which[firsts], return_inverse=True)[1]
+
+    def varying(values: Array) -> Array:
+        centred: Array = values - values.mean()
+        centred -= (np.bincount(owner, centred) / (np.bincount(owner) + _IMAGINED_SAMPLES))[owner]
+        return centred
+
     with np.errstate(all="ignore"):  # levels or distances that are all alike say nothing
         given, swapped = (
-            np.arctanh(np.corrcoef(levels_dbm, -np.log(np.abs(spots[firsts] - each) ** 2 + _NEAR_M**2))[0, 1])
+            np.arctanh(
+                np.corrcoef(varying(levels_dbm), varying(-np.log(np.abs(spots[firsts] - each) ** 2 + _NEAR_M**2)))[0, 1]
+            )
             for each in (listed, _swapped(listed))
         )
         evidence = float((swapped - given) * np.sqrt((len(firsts) - 3) / 2))

@@ -19,12 +19,13 @@ load($("#facts"), async () => {
 });
 
 load($("#radius"), async () => {
-  const { frame, maps } = await get(SITE);
+  const { frame, maps, scans } = await get(SITE);
   const rooms = frame === "places";
   const basis = ({ radius_rests_on, radius_positions, radius_scale }) => {
+    if (radius_rests_on === "survey" && !scans) return "The list of positions alone, and what is usual on other sites.";
     if (radius_rests_on === "survey") return "The survey alone, which agrees with itself better than with another day or phone.";
     const evidence = `${count(radius_positions, rooms ? "scan" : "position")} of ${radius_rests_on === "test_walks" ? "test walks" : "a later survey"}.`;
-    return rooms ? evidence : `${evidence} The radius is ${radius_scale} times what the survey alone suggests.`;
+    return rooms ? evidence : `${evidence} The radius is ${radius_scale} times what the ${scans ? "survey" : "list"} alone suggests.`;
   };
   $("#radius").hidden = !maps.length;
   return [
