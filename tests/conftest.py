@@ -1,11 +1,10 @@
 import os
-import uuid
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-import sqlalchemy as sa
 from hypothesis import settings
+from support import postgres
 
 from radiofix import RadioMap
 from radiofix.evaluation import simulator
@@ -41,17 +40,10 @@ def measurements():
 @pytest.fixture
 def postgres_url():
     """A new, empty database on the server that RADIOFIX_TEST_POSTGRES names."""
-    if not (server := os.environ.get("RADIOFIX_TEST_POSTGRES")):
+    if not postgres.SERVER:
         pytest.skip("RADIOFIX_TEST_POSTGRES is not set")
-    url, name = sa.make_url(server), f"test_{uuid.uuid4().hex}"
-    engine = sa.create_engine(
-        url.set(drivername="postgresql+psycopg"), isolation_level="AUTOCOMMIT", poolclass=sa.NullPool
-    )
-    with engine.connect() as connection:
-        connection.exec_driver_sql(f"CREATE DATABASE {name}")
-    yield url.set(database=name).render_as_string(hide_password=False)
-    with engine.connect() as connection:
-        connection.exec_driver_sql(f"DROP DATABASE {name} WITH (FORCE)")
+    with postgres.new_database() as url:
+        yield url
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])

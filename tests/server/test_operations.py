@@ -1,13 +1,12 @@
 import dataclasses
-import os
 import re
 import socket
 from contextlib import contextmanager
 
 import httpx
 import pytest
-import sqlalchemy as sa
 from prometheus_client.parser import text_string_to_metric_families
+from support import postgres
 from support.servers import PASSWORD, SITE, eventually, in_thread, office, populate, refusal
 
 from radiofix.client import ApiError, Client
@@ -96,17 +95,13 @@ def test_the_api_page_needs_nothing_from_elsewhere(shared_server):
 @contextmanager
 def cut_off(url):
     """The test's own database refuses connections, and drops those that it has."""
-    name, cluster = sa.make_url(url).database, sa.make_url(os.environ["RADIOFIX_TEST_POSTGRES"])
-    engine = sa.create_engine(
-        cluster.set(drivername="postgresql+psycopg"), isolation_level="AUTOCOMMIT", poolclass=sa.NullPool
+    name = postgres.name_of(url)
+    postgres.administer(
+        f"ALTER DATABASE {name} ALLOW_CONNECTIONS false",
+        f"SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE datname = '{name}'",
     )
-    with engine.connect() as connection:
-        connection.exec_driver_sql(f"ALTER DATABASE {name} ALLOW_CONNECTIONS false")
-        connection.exec_driver_sql(
-            f"SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE datname = '{name}'"
-        )
-        yield
-        connection.exec_driver_sql(f"ALTER DATABASE {name} ALLOW_CONNECTIONS true")
+    yield
+    postgres.administer(f"ALTER DATABASE {name} ALLOW_CONNECTIONS true")
 
 
 def test_known_callers_are_answered_for_a_while_without_the_database(postgres_url, scans):

@@ -1,5 +1,6 @@
 """Servers for tests, on loopback: in a thread of this process, or as `radiofix serve`."""
 
+import atexit
 import re
 import socket
 import subprocess
@@ -27,6 +28,7 @@ from radiofix.service.access.callers import OPERATOR
 from radiofix.service.access.keys import issue_key
 from radiofix.service.access.users import add_user, caller_named
 from radiofix.service.surveys.imports import Upload, import_surveys
+from support import postgres
 
 PASSWORD = "correct horse"
 PEOPLE = {"ines": ["installer"], "adam": ["administrator"], "ursula": ["user"], "umar": ["user"]}
@@ -75,10 +77,19 @@ def as_json(scans):
 
 def populate(location):
     """The `PEOPLE`, and the site `office`."""
-    if "://" in str(location) or Path(location).exists():
+    if "://" in str(location) and postgres.is_new(location):
+        postgres.copy_database(_filled_database(), location)
+    elif "://" in str(location) or Path(location).exists():
         _fill(location)
     else:
         Path(location).write_bytes(_filled_file())
+
+
+@cache
+def _filled_database():
+    atexit.register((kept := ExitStack()).close)
+    _fill(url := kept.enter_context(postgres.new_database()))
+    return url
 
 
 @cache
