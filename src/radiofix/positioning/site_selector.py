@@ -132,13 +132,13 @@ class SiteSelector:
     def _evidence(self, queries: Scans, scans: Array, sites: Array, options: Options) -> tuple[Array, Array]:
         """For each pair: the evidence of `auto` from short-range radios and from cells, of which a refusal gives none;
         and whether a short-range radio fits the map well."""
-        judging = Options(always=options.always, policy=options.policy, min_routers=options.min_routers)
+        with_auto = Options(always=options.always, policy=options.policy, min_routers=options.min_routers)
         evidence, accepted = np.zeros((len(scans), 2)), np.zeros(len(scans), bool)
         for site in np.unique(sites):
             pairs = np.flatnonzero(sites == site)
             part = queries[scans[pairs]]
             for radio, module in self._locators[site].radios.items():
-                found = module.locate(part, judging)
+                found = module.locate(part, with_auto)
                 evidence[pairs, int(radio is Radio.CELL)] += found.ok * np.maximum(found.rows["evidence"], 0.1)
                 accepted[pairs] |= found.ok & (found.rows["confident"] != 0) & (radio is not Radio.CELL)
         return evidence, accepted

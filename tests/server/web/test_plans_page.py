@@ -115,3 +115,19 @@ def test_a_room_joins_another_of_its_name_only_when_asked(me, site):
     me.front.get_by_label("Add to that place").check()
     me.answer("Save")
     assert [(each["floor"], len(each["corners"])) for each in site.layout["outlines"]] == [("1", 4), ("2", 3)]
+
+
+@pytest.mark.parametrize("screen", ["phone"])
+def test_a_page_that_is_still_loading_loses_no_click_and_no_file(me, site):
+    held, page = [], me.page
+    for pattern in ("**/pages/plans.js", "**/layout"):
+        page.route(pattern, lambda route: held.append(route), times=1)
+    page.goto("/sites/new/plans", wait_until="commit")
+    expect(page.locator("#drop")).to_be_attached()
+    expect(page.locator("#drop")).to_be_hidden()
+    eventually(lambda: page.wait_for_timeout(10) or held).pop().continue_()
+    expect(page.locator("#drop")).to_be_visible()
+    page.locator("#drop input").set_input_files({"name": "ground.png", "mimeType": "", "buffer": picture()})
+    eventually(lambda: page.wait_for_timeout(10) or held).pop().continue_()
+    me.answer("Add plan")
+    assert [each["name"] for each in site.layout["plans"]] == ["ground"]

@@ -34,7 +34,7 @@ _NEVER = re.compile(
     r"|(mag|acc|gyr|grav|rot|ori)[a-z]*[xyz]|yaw|pitch|roll|azimuth|angle|orientation|index|userid|sceneid|sampletimes"
 )
 _NAME_COLUMNS = "if each row is one reading, name its columns with `column=id=NAME` and `column=rssi=NAME`"
-# No real level is the weakest of all in this share of a table's cells, or lies this far below the next.
+# No real level is the weakest of all in this share of a table's values, or lies this far below the next.
 _FILLER_SHARE, _FILLER_GAP_DB, _FILLER_DBM = 0.2, 5, -100
 
 
@@ -120,7 +120,7 @@ def matrix_scans(rows: Rows, columns: dict[str, Array], result: Array, ranged: S
         raise InputError(f"two columns name the transmitter {rows.names[twice]}")
     intake.dropped(OPTED_OUT, sum(int(audible(columns[each]).sum()) for each in columns if each not in keys))
     ordered = sorted(keys, key=keys.__getitem__)
-    # Most cells say "not heard", so only the others are looked at further.
+    # Most values say "not heard", so only the others are looked at further.
     mark = NOT_HEARD if options.levels != "percent" and options.not_heard is None else options.not_heard or 0
     found = [_other_than(mark, columns[each]) for each in ordered]
     scan = np.concatenate([np.empty(0, int), *found])

@@ -38,7 +38,7 @@ class ErrorHeat(msgspec.Struct, frozen=True):
 
 
 def coverage(database: Database, caller: Caller, name: str, floor: str | None) -> Heat:
-    """Scans in each cell. The suggestions fill the building's widest gaps, and drawn places that hold no scan."""
+    """Scans in each square. The suggestions fill the building's widest gaps, and drawn places with no scan."""
     import shapely
 
     with database.read() as connection:
