@@ -43,7 +43,7 @@ def test_a_command_loads_only_the_heavy_libraries_that_it_needs(tmp_path):
 
 
 def test_a_terminal_is_told_of_compiling(tmp_path):
-    script = "from radiofix import cli; from radiofix.util import jit; cli.app = lambda **_: jit._nothing(); cli.main()"
+    script = "from radiofix import cli; cli.app = lambda **_: cli.startup.start_numba(); cli.main()"
     environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
     screen, terminal = os.openpty()
     with os.fdopen(screen, "rb", buffering=0) as shown, os.fdopen(terminal, "wb", buffering=0) as err:

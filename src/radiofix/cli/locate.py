@@ -9,6 +9,7 @@ import typer
 from radiofix.cli.arguments import Db, open_database, with_locate_options
 from radiofix.cli.inputs import AS_FOUND, Source, with_read_options
 from radiofix.cli.output import counted, print_records, progress_bar, say, warn
+from radiofix.cli.startup import collector_paused, start_numba
 from radiofix.errors import InputError
 from radiofix.formats.options import ReadOptions
 from radiofix.model.options import Options
@@ -37,14 +38,14 @@ def locate(
     chosen = Options.of(**options)
     if explain and output in ("csv", "geojson", "gpx"):
         raise InputError(f"an explanation does not fit in {output.upper()}; use --format table, json or jsonl")
-    from radiofix.service.maps.stored_maps import Maps
-    from radiofix.util.jit import start_without_blas
+    with collector_paused():
+        from radiofix.service.maps.stored_maps import Maps
 
     maps, source = Maps(open_database(context), site), Source(file, reading)
     with progress_bar() as progress:
         maps.refresh(progress)
     maps.require_a_site()
-    start_without_blas()  # saves an eighth of the time for one scan
+    start_numba()
 
     def answers() -> Iterator[Iterable[Fix]]:
         # A bar would tear through results that are appearing on the same terminal.

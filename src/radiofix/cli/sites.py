@@ -7,6 +7,7 @@ import typer
 
 from radiofix.cli.arguments import Db, Format, SiteName, open_database
 from radiofix.cli.output import counted, print_json, print_records, print_table, printable, say, warn
+from radiofix.cli.startup import collector_paused
 from radiofix.errors import InputError
 
 if TYPE_CHECKING:
@@ -28,7 +29,8 @@ def sites(context: typer.Context, output: Format = "table", db: Db = None) -> No
 @app.command("list")
 def list_sites(context: typer.Context, output: Format = "table", db: Db = None) -> None:
     """List the sites."""
-    from radiofix.service import sites
+    with collector_paused():
+        from radiofix.service import sites
 
     database = open_database(context)
     found = sites.list_sites(database)

@@ -1,6 +1,5 @@
 """The decorators through which every hot loop is compiled. Numba is imported when the first kernel is called."""
 
-import sys
 import zlib
 from collections.abc import Callable
 from functools import cached_property, update_wrapper
@@ -56,18 +55,3 @@ class Kernel:
         return dispatcher(self, from_python=False)
 
     __call__ = property(attrgetter("for_python"))  # a method would add a Python frame to every call
-
-
-def start_without_blas() -> None:
-    """Start Numba before it can import SciPy's BLAS, which no kernel uses. No other thread may be importing SciPy."""
-    if (blas := "scipy.linalg.cython_blas") not in sys.modules:
-        sys.modules[blas] = None  # type: ignore[assignment]
-        try:
-            _nothing()
-        finally:
-            del sys.modules[blas]
-
-
-@kernel
-def _nothing() -> None:
-    pass
