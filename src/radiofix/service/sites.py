@@ -88,6 +88,3 @@ def georeference_site(database: Transactions, name: str, points: Sequence[Contro
 def summary_of(site: sites.Site, census: np.ndarray) -> SiteSummary:
     radios = [radio.label for radio in Radio if (census["scanned"] & radio.bit).any()]
     return SiteSummary(site.name, site.frame.label, bool(site.control_points), int(census["scans"].sum()), radios)
-
-
-_summary = summary_of

@@ -172,16 +172,17 @@ def undo_import(
 ) -> int:  # fmt: skip
     """Returns how many scans were removed: those that no other import holds."""
     with database.read() as connection:
-        removed = surveys.held_alone(connection, sites.get(connection, name).id, import_id)
+        site = sites.get(connection, name)
+        _find_import(connection, site, import_id)
+        removed = surveys.held_alone(connection, site.id, import_id)
     with database.write() as connection:
         guard(connection)
         site = sites.get(connection, name, lock=True)
-        if not (found := surveys.imports_of(connection, site.id, [import_id])):
-            raise NotFoundError(f"site {name} has no import {import_id}")
+        record = _find_import(connection, site, import_id)
         with_towers, listed = set(towers.counts(connection, site.id)), inventory.of_site(connection, site.id)
         retract(connection, site, import_id)
         removals.withdraw_import(connection, import_id)
-        if found[0].scans or import_id in with_towers:
+        if record.scans or import_id in with_towers:
             site = sites.update(connection, site, survey_version=site.survey_version + 1)
         settle(connection, site, listed)
         if with_towers <= {import_id} and not _has_coordinates(connection, site):
@@ -191,6 +192,13 @@ def undo_import(
     if build:
         absorb(database, name, progress)
     return removed
+
+
+def _find_import(connection: Connection, site: sites.Site, import_id: int) -> Import:
+    for each in surveys.imports_of(connection, site.id):
+        if each.id == import_id:
+            return each
+    raise NotFoundError(f"site {site.name} has no import {import_id}")
 
 
 def _has_coordinates(connection: Connection, site: sites.Site) -> bool:
