@@ -1,15 +1,16 @@
 """A simulated city with 50 indoor sites beside it, against one a hundredth of the full size: import, locating, serving.
 
-At `--size 1` it has 2 million scans and 500,000 transmitters, and needs about 25 GB of free disk. Linux only.
+At `--size 1` it has 2 million scans and 500,000 transmitters, and needs about 15 GB of free disk. Linux only.
 """
 
 import os
 import re
+import sqlite3
 import subprocess
 import sys
 import tempfile
 import time
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from unittest import mock
@@ -226,7 +227,9 @@ def figures_for(size, folder):
         reader = Maps(database, files=files)
         reader.refresh()
         figures |= seams(city, reader) | locating(city, reader, indoor)
-        figures["Map (MB)"] = sum(each.stat().st_size for each in files.folder.iterdir()) / MB
+        figures["Map, unpacked (MB)"] = sum(each.stat().st_size for each in files.folder.iterdir()) / MB
+        with closing(sqlite3.connect(location)) as stored:
+            figures["Map, stored (MB)"] = stored.execute("SELECT sum(length(data)) FROM tiles").fetchone()[0] / MB
         del reader
         files.clear()
         return figures | serving(city, database, location)

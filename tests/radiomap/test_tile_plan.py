@@ -66,6 +66,21 @@ def test_a_dense_city_gets_small_tiles_whose_borders_hold_anywhere_on_the_globe(
         assert homes[cube].issuperset(cubes[np.hypot(*(xy_m - spot_m).T) <= reach_m].tolist())
 
 
+@pytest.mark.parametrize("origin", [None, (49.2, 18.75), (35.2644, 45.0)], ids=["local", "face", "corner"])
+def test_a_dense_tile_keeps_the_scans_within_half_a_cube_of_its_own(origin):
+    xy_m = np.random.default_rng(0).uniform(-1500, 1500, (600, 2))
+    degrees = origin and np.transpose(Plane.tangent_at(*origin).to_wgs84(*xy_m.T)).tolist()
+    scans = scans_of([on_globe(*each) for each in degrees] if origin else [at(*each, a=-50) for each in xy_m.tolist()])
+    distinct, counts = np.unique(cubes := cubes_of(scans), return_counts=True)
+    kept = held = 0
+    for plan in plan_tiles(distinct, counts * 1000, Radio.WIFI):
+        trimmed = plan.trimmed(whole := scans[np.isin(cubes, plan.cubes)])
+        near = np.linalg.norm(xy_m[:, None] - xy_m[np.isin(cubes, plan.core)], axis=2).min(axis=1) <= 125
+        assert np.isin(scans.rows["east"][near], trimmed.rows["east"]).all()
+        kept, held = kept + len(trimmed), held + len(whole)
+    assert kept < 0.7 * held
+
+
 @pytest.mark.parametrize("place", [lambda x: at(x, -100, a=-50), lambda x: on_globe(-16.8, 179.9 + x / 1e5)])
 def test_a_fix_is_at_home_where_a_survey_scan_would_be(place):
     scans = scans_of([place(x_m) for x_m in range(-5000, 5000, 70)])

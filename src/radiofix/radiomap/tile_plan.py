@@ -7,6 +7,7 @@ one, which therefore has no special case at the date line or the poles. The stor
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -27,14 +28,17 @@ class _Sizes(NamedTuple):
 
     largest: int
     smallest: int
-    least_border: int
+    least_border: float
     sides_a_border: int
 
-    def border(self, side: int) -> int:
-        return max(side // self.sides_a_border, self.least_border)
+    def border(self, side: int) -> float:
+        return max(side / self.sides_a_border, self.least_border)
+
+    def border_cubes(self, side: int) -> int:
+        return math.ceil(self.border(side))
 
 
-_SIZES = dict.fromkeys(Radio, _Sizes(8, 2, 1, 8)) | {Radio.CELL: _Sizes(64, 8, 2, 4)}
+_SIZES = dict.fromkeys(Radio, _Sizes(8, 2, 0.5, 8)) | {Radio.CELL: _Sizes(64, 8, 2, 4)}
 _CAMPUS = 8
 _SMALL_SITE_SCANS = 50_000
 # A core that holds more is quartered, so that a new scan's tiles are rebuilt in a few seconds.
@@ -54,6 +58,16 @@ class TilePlan:
     region: int  # tiles of one region share their tuning
     core: Array  # cubes; each lies in the core of exactly one tile
     cubes: Array  # the core and its border
+    border: float = 0.0  # its width, in cubes
+
+    def trimmed(self, scans: Scans) -> Scans:
+        """Of the scans in its `cubes`, those that are not beyond a border that ends within a cube."""
+        if not self.border % 1:
+            return scans
+        # No wider than a cube, a box around a scan meets the core only if one of its corners does.
+        corners = np.array(list(product((-self.border, self.border), repeat=3)))
+        boxes = np.floor(metres_of(scans.rows)[:, None] / CUBE_M + corners).astype(np.int64)
+        return scans[np.isin(_named(boxes), self.core).any(axis=1)]
 
 
 def metres_of(rows: Array) -> Array:
@@ -103,11 +117,12 @@ def plan_tiles(cubes: Array, scans: Array, radio: Radio) -> list[TilePlan]:
         return [TilePlan(_WHOLE, NO_CUBE, every, every)] if len(every) else []
 
     plans = []
-    for face, near, own in _faces(indices, sizes.border(sizes.largest)):
+    for face, near, own in _faces(indices, sizes.border_cubes(sizes.largest)):
         flat = np.delete(indices[near], face // 2, axis=1)
         for corner, side, core, inside in _squares(flat, own * scans[near], sizes):
             region = int(_named(np.array([*corner // (_REGION_TILES * sizes.largest), face])))
-            plans.append(TilePlan((face, *corner.tolist(), side), region, cubes[near[core]], cubes[near[inside]]))
+            name = face, *corner.tolist(), side
+            plans.append(TilePlan(name, region, cubes[near[core]], cubes[near[inside]], sizes.border(side)))
     return [*plans, TilePlan(_WHOLE, NO_CUBE, rooms, rooms)] if len(rooms) else plans
 
 
@@ -128,14 +143,14 @@ def _squares(flat: Array, scans: Array, sizes: _Sizes) -> Iterator[tuple[Array, 
 
     def quartered(corner: Array, side: int, near: Array) -> Iterator[tuple[Array, int, Array, Array]]:
         outside = np.maximum(corner - flat[near], flat[near] - (corner + side - 1)).max(axis=1)
-        core, near = near[(outside <= 0) & (scans[near] > 0)], near[outside <= sizes.border(side)]
+        core, near = near[(outside <= 0) & (scans[near] > 0)], near[outside <= sizes.border_cubes(side)]
         if side > sizes.smallest and scans[core].sum() > _CORE_SCANS:
             for quarter in _CORNERS:
                 yield from quartered(corner + quarter * side // 2, side // 2, near)
         elif len(core):
             yield corner, side, core, near
 
-    side, border = sizes.largest, sizes.border(sizes.largest)
+    side, border = sizes.largest, sizes.border_cubes(sizes.largest)
     squares = ((flat[:, None] + (2 * _CORNERS - 1) * border) // side).reshape(-1, 2)
     members = np.repeat(np.arange(len(flat)), len(_CORNERS))
     pairs = group_by(*squares.T, members)[0]

@@ -1,5 +1,6 @@
 """Built tiles, tuned parameters, calibrations and cross-validated errors. All of it can be made again."""
 
+import zlib
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
@@ -58,7 +59,13 @@ def signatures(connection: Connection, site_id: int) -> set[str]:
     return set(connection.scalars(sa.select(tiles.c.signature).where(tiles.c.site_id == site_id)))
 
 
+def packed_tile(tile: Tile, *, alone: bool) -> bytes:
+    """Compressed to a third, unless it is a whole map: that is small, and every command would wait to unpack it."""
+    return zlib.compress(tile.to_bytes(), 0 if alone else 1)
+
+
 def add_tile(connection: Connection, site_id: int, version: int, entry: TileEntry, data: bytes) -> None:
+    """`data` is from `packed_tile`."""
     row = {"site_id": site_id, "signature": entry.signature, "radio": entry.radio.label, "survey_version": version}
     # The core's cubes follow the tally, as keys with no readings.
     core = np.zeros(len(entry.core), TALLY)
@@ -128,7 +135,7 @@ def _entry(signature: str, radio: str, tally: bytes, points: bytes | None) -> Ti
 def tile_data(connection: Connection, site_id: int, signature: str) -> bytes | None:
     query = sa.select(tiles.c.data).where((tiles.c.site_id == site_id) & (tiles.c.signature == signature))
     data: bytes | None = connection.scalar(query)
-    return data
+    return data and zlib.decompress(data)
 
 
 def save_validation(connection: Connection, site_id: int, survey_version: int, data: bytes) -> None:

@@ -21,17 +21,20 @@ from radiofix.radiomap.tile_plan import cubes_of, plan_tiles
 from radiofix.store import Connection, inventory, maps, plans, sites, statuses
 from radiofix.store.database import Transactions
 from radiofix.store.survey import surveys, test_walks
+from radiofix.util.arrays import Array
 
 # Contributions change a map all day long. They bring a new calibration only when it has grown by this factor.
 _GROWTH = 1.25
 
 
-def recalibrated(database: Transactions, site: sites.Site, signatures: Sequence[str]) -> maps.Calibration:
+def recalibrated(
+    database: Transactions, site: sites.Site, signatures: Sequence[str], census: Array
+) -> maps.Calibration:
     """For the map of these tiles, which is about to be published."""
     with database.read() as connection:
         stored, walks = maps.calibration(connection, site.id), test_walks.listed(connection, site.id)
         imports = _surveyors_imports(connection, site.id)
-        size = int(math.log(surveys.census(connection, site.id)["scans"].sum() + 1, _GROWTH))
+        size = int(math.log(census["scans"].sum() + 1, _GROWTH))
         made_from = (
             MAP_FORMAT,
             walks,
@@ -57,7 +60,7 @@ def recalibrated(database: Transactions, site: sites.Site, signatures: Sequence[
         return Tile.from_buffer(data)
 
     site_map = SiteMap(site.name, site.frame, maps.layers_of(entries, tile), _georeference(site))
-    calibration = Calibration(site_map, _sources(database, site, site_map), corrections)
+    calibration = Calibration(site_map, _sources(database, site, site_map, census), corrections)
     found = {radio: calibration.adjustment(radio) for radio in Radio}
     return maps.Calibration(inputs, {radio: each for radio, each in found.items() if each.positions})
 
@@ -89,7 +92,9 @@ def walks_and_survey(connection: Connection, site: sites.Site) -> tuple[list[Kep
     return walks, maps.survey_history(connection, site.id, sorted(cubes))
 
 
-def _sources(database: Transactions, site: sites.Site, site_map: SiteMap) -> list[Callable[[], Evidence | None]]:
+def _sources(
+    database: Transactions, site: sites.Site, site_map: SiteMap, census: Array | None = None
+) -> list[Callable[[], Evidence | None]]:
     def from_walks() -> Evidence | None:
         with database.read() as connection:
             walks, history = walks_and_survey(connection, site)
@@ -97,22 +102,23 @@ def _sources(database: Transactions, site: sites.Site, site_map: SiteMap) -> lis
 
     def from_later_survey() -> Evidence | None:
         with database.read() as connection:
-            history = maps.survey_history(connection, site.id, _cubes_of_latest_tile(connection, site.id))
+            counted = surveys.census(connection, site.id) if census is None else census
+            history = maps.survey_history(connection, site.id, _cubes_of_latest_tile(connection, site.id, counted))
         return of_later_survey(history)
 
     return [from_walks, from_later_survey]
 
 
-def _cubes_of_latest_tile(connection: Connection, site_id: int) -> list[int]:
+def _cubes_of_latest_tile(connection: Connection, site_id: int, census: Array) -> list[int]:
     """A later survey is tested on one tile, where the newest import began. A campus has no other."""
     imports = _surveyors_imports(connection, site_id)
     if len(imports) < 2 or not len(first := surveys.of_import(connection, imports[-1].id, 1)[:1]):
         return []
-    census = surveys.census(connection, site_id)
     cubes, numbers = np.unique(census["cell"], return_inverse=True)
     radio = Radio.CELL if first.rows["scanned"][0] == Radio.CELL.bit else Radio.WIFI
     planned = plan_tiles(cubes, np.bincount(numbers, census["scans"]).astype(int), radio)
-    return [cube for plan in planned if cubes_of(first)[0] in plan.core for cube in plan.cubes.tolist()]
+    home = cubes_of(first)[0]
+    return [cube for plan in planned if home in plan.core for cube in plan.cubes.tolist()]
 
 
 def _surveyors_imports(connection: Connection, site_id: int) -> list[surveys.Import]:

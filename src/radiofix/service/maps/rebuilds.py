@@ -52,7 +52,7 @@ def _attempt(database: Transactions, name: str, progress: Progress, up_to: sites
         return False
     build.run(progress)
     try:
-        calibration = recalibrated(database, site, build.used)
+        calibration = recalibrated(database, site, build.used, census)
     except maps.TileReplacedError:
         return False
     with database.write() as connection:
@@ -108,7 +108,7 @@ class _Build:
             done += 1
             with self.database.read() as connection:
                 newest = int(contents[plan.name]["newest"].max(initial=0))
-                found = surveys.in_cubes(connection, self.site.id, plan.cubes.tolist(), newest)
+                found = surveys.in_cubes(connection, self.site.id, plan.cubes.tolist(), newest, radio)
             rows = np.concatenate([found.rows, listed.rows[np.isin(cubes_of(listed), plan.cubes)]])
             points[plan.name] = survey_points(rows, drawn=bool(self.drawn.outlines))
             return found
@@ -131,7 +131,7 @@ class _Build:
             for plan, built in build_region(stale, scans_in, radio, self.site.frame, tuning, listed):
                 tuned = tuned or Tuned(version, scans, built.tile.tuning, digest)
                 entry = TileEntry(signatures[plan.name], radio, built.tally, plan.core, points.pop(plan.name))
-                self._store(entry, built.tile.to_bytes())
+                self._store(entry, maps.packed_tile(built.tile, alone=len(planned) == 1))
             self.used += filter(self.stored.__contains__, signatures.values())
             if tuned:
                 self.tuned[radio, region] = tuned

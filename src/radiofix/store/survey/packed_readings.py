@@ -47,6 +47,14 @@ def unpacked_readings(offsets: Array, entries: Array) -> tuple[Array, Array]:
     return keep_values(offsets, first), readings
 
 
+def of_radio(offsets: Array, entries: Array, radio: Radio) -> tuple[Array, Array]:
+    """Only this radio's entries, with their ranges."""
+    keys = entries["key"].copy()
+    own = (keys >= radio.first_key) & (keys < radio.end_key)
+    own[1:] |= own[:-1] & (keys[1:] == 0)
+    return keep_values(offsets, own), entries.take(np.flatnonzero(own))
+
+
 def without_ranges(scans: Scans) -> Scans:
     """The scans as releases that knew neither ranges nor UWB stored them."""
     kept = scans.keeping(~np.isnan(measured_dbm(scans.readings)) & (scans.readings["key"] < Radio.UWB.first_key))

@@ -19,14 +19,14 @@ from radiofix.model.scans import ROW, Scans
 from radiofix.radiomap.tile_plan import NO_CUBE, cubes_of
 from radiofix.store import versions
 from radiofix.store.database import chunks, insert_new
-from radiofix.store.survey.packed_readings import PACKED, packed_readings, unpacked_readings, without_ranges
+from radiofix.store.survey.packed_readings import PACKED, of_radio, packed_readings, unpacked_readings, without_ranges
 from radiofix.store.tables.surveys import SHOWN, holdings, imports, scan_aliases, scans, texts
 from radiofix.util.arrays import Array, offsets_of
 
 # How many scans a cube holds for one set of radios, and the id of the newest.
 CENSUS = np.dtype([("cell", "<i8"), ("scanned", "<i8"), ("scans", "<i8"), ("newest", "<i8")])
 RELABELLINGS = "relabellings"  # the version that counts them
-_BATCH = 5000
+_BATCH, _FEW_ROWS = 5000, 200
 
 
 class Import(msgspec.Struct, frozen=True):
@@ -200,26 +200,31 @@ def census(connection: Connection, site_id: int, newest_scan: int = 2**62) -> Ar
     return np.array([tuple(row) for row in connection.execute(query.group_by(*groups).order_by(*groups))], CENSUS)
 
 
-def in_cubes(connection: Connection, site_id: int, cubes: Sequence[int], newest: int) -> Scans:
-    """The scans in these cubes up to id `newest`, oldest first. Their `texts` hold only the labels of positions."""
+def in_cubes(
+    connection: Connection, site_id: int, cubes: Sequence[int], newest: int, radio: Radio | None = None
+) -> Scans:
+    """The scans in these cubes up to id `newest`, oldest first, with the readings of one `radio` or of all.
+
+    Their `texts` hold only the labels of positions.
+    """
     query = sa.select(scans.c.id, scans.c.packed, scans.c.scanned)
     query = query.where(visible(connection, site_id), scans.c.id <= newest, scans.c.scanned != 0)
     # In columns: a tuple for each row would keep the garbage collector busier than all the rest.
-    ids, packed, scanned = [], [], []
+    ids, packed, scanned = columns = list[int](), list[bytes](), list[int]()
     for part in chunks(cubes):
-        for id_, data, radios in connection.execute(query.where(scans.c.cell.in_(part))):
-            ids.append(id_)
-            packed.append(data)
-            scanned.append(radios)
+        for found in connection.execute(query.where(scans.c.cell.in_(part))).partitions(_FEW_ROWS):
+            for column, values in zip(columns, zip(*found, strict=True), strict=True):
+                column.extend(values)
     order = np.argsort(ids).tolist()
-    return _with_labels(connection, site_id, [packed[at] for at in order], [scanned[at] for at in order])
+    found_scans = _unpack([packed[at] for at in order], {}, [scanned[at] for at in order], radio)
+    return _with_labels(connection, site_id, found_scans)
 
 
 def positions(connection: Connection, site_id: int) -> Scans:
     """Every scan without its readings. Their `texts` hold only the labels of positions."""
     header = sa.func.substr(scans.c.packed, 1, ROW.itemsize, type_=sa.LargeBinary)
     found = connection.execute(sa.select(header, scans.c.scanned).where(visible(connection, site_id))).all()
-    return _with_labels(connection, site_id, [row[0] for row in found], [row[1] for row in found])
+    return _with_labels(connection, site_id, _unpack([row[0] for row in found], {}, [row[1] for row in found]))
 
 
 def rewrite(
@@ -256,11 +261,9 @@ def rename_place(connection: Connection, site_id: int, place: str, new_name: str
     rewrite(connection, site_id, rename, {text_key(new_name): new_name})
 
 
-def _with_labels(connection: Connection, site_id: int, packed: Sequence[bytes], scanned: Sequence[int]) -> Scans:
-    found = _unpack(packed, labels := {}, scanned)
+def _with_labels(connection: Connection, site_id: int, found: Scans) -> Scans:
     keys = np.unique(np.concatenate([found.rows[name] for name in ("building", "floor", "place")]))
-    labels.update(texts_of(connection, site_id, keys.tolist()))
-    return found
+    return replace(found, texts=texts_of(connection, site_id, keys.tolist()))
 
 
 def newest_scan(connection: Connection, site_id: int) -> int:
@@ -389,15 +392,17 @@ def _pack(survey: Scans) -> list[bytes]:
     return [rows[at * size : (at + 1) * size] + readings[ends[at] : ends[at + 1]] for at in range(len(survey))]
 
 
-def _unpack(packed: Sequence[bytes], known: dict[int, str], scanned: Sequence[int] | None = None) -> Scans:
+def _unpack(
+    packed: Sequence[bytes], known: dict[int, str], scanned: Sequence[int] | None = None, radio: Radio | None = None
+) -> Scans:
     """`scanned` narrows each scan to the radios that no later survey has replaced."""
     size = ROW.itemsize
     rows = np.frombuffer(bytearray().join([each[:size] for each in packed]), ROW)
     if scanned is not None:
         rows["scanned"] = scanned
     entries = np.frombuffer(b"".join([each[size:] for each in packed]), PACKED)
-    lengths = np.array([(len(each) - size) // PACKED.itemsize for each in packed], np.int64)
-    return Scans(rows, *unpacked_readings(offsets_of(lengths), entries), known)
+    offsets = offsets_of((np.fromiter(map(len, packed), np.int64, len(packed)) - size) // PACKED.itemsize)
+    return Scans(rows, *unpacked_readings(*(of_radio(offsets, entries, radio) if radio else (offsets, entries))), known)
 
 
 def _import(id_: int, source: str, time_us: int, count: int, added: int) -> Import:
