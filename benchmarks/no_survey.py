@@ -112,9 +112,9 @@ def speed(run):
     for label, given in (("List", {"transmitters": listed}), ("Survey", {"survey": survey})):
         made = RadioMap.fit(**given)
         fit_s = cpu_seconds(lambda given=given: RadioMap.fit(**given), 1)
-        fix_ms = 1000 * cpu_seconds(lambda made=made: made.locate(test)) / len(test)
-        rows.append([label, fit_s, fix_ms, scored(made, test)])
-    run.table(PAGE, "speed", ["1,000 transmitters (simulated)", "Build (CPU s)", "A fix (ms)", "Error"], rows)
+        fix_us = 1e6 * cpu_seconds(lambda made=made: made.locate(test)) / len(test)
+        rows.append([label, fit_s, fix_us, scored(made, test)])
+    run.table(PAGE, "speed", ["1,000 transmitters (simulated)", "Build (CPU s)", "A fix (µs)", "Error"], rows)
     with tempfile.TemporaryDirectory() as scratch:
         table, scan = Path(scratch, "list.csv"), Path(scratch, "scan.jsonl")
         table.write_bytes(inventory_csv(replace_struct(each, radio=None) for each in listed))
