@@ -44,7 +44,7 @@ def build_region(
     listed: Scans = NO_LIST,
 ) -> Iterator[tuple[TilePlan, Built]]:
     """The tiles that hear anything, built on every core. With no `tuning`, the first of them is tuned for all."""
-    jobs = ((plan, scans_in(plan)) for plan in plans)
+    jobs = ((plan, plan.trimmed(scans_in(plan))) for plan in plans)
 
     def build(job: tuple[TilePlan, Scans]) -> tuple[TilePlan, Built | None]:
         return job[0], _build_tile(job[1], listed, radio, job[0], frame, tuning)
