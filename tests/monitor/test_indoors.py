@@ -73,12 +73,12 @@ def test_an_unchanged_site_stays_as_surveyed(site):
 @pytest.mark.parametrize("number", [0, 3, 7])
 def test_a_move_is_found_placed_and_learnt(site, number):
     world = moved(number)
-    monitor, test = watching(site, traffic(world, 400)), traffic(world, 400, seed=9)
+    monitor, test = watching(site, traffic(world, 400)), traffic(world, 2000, seed=9)
     assert kinds(monitor) == {key_of(number): ["moved", "learnt"]}
     status, before = monitor.statuses[key_of(number)], WORLD.transmitters[number]
     assert np.hypot(status.was["east"] - before["x_m"], status.was["north"] - before["y_m"]) < 5
     assert np.hypot(*(np.array([status.now["east"][0], status.now["north"][0]]) - across(number))) < 8
-    assert error_m(site, test, monitor) < min(error_m(site, test), 1.15 * error_m(site, traffic(WORLD, 400, seed=9)))
+    assert error_m(site, test, monitor) < min(error_m(site, test), 1.15 * error_m(site, traffic(WORLD, 2000, seed=9)))
 
 
 def test_a_site_of_six_finds_its_one_move():

@@ -8,7 +8,8 @@ import numpy as np
 
 from radiofix.errors import InputError
 from radiofix.model.decoder import label_of
-from radiofix.model.ids import IDENTIFY, NO_TEXT, Radio, opted_out, text_key
+from radiofix.model.ids import IDENTIFY, NO_TEXT, Radio, text_key
+from radiofix.model.opt_out import opted_out
 from radiofix.model.scans import WEAKEST_DBM, Frame, Scans, blank_rows, plain_readings
 from radiofix.model.structs import MAX_COORDINATE_M
 from radiofix.util.arrays import Array

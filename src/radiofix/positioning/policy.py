@@ -29,7 +29,8 @@ def combine(answers: Array, sources: Array, gnss: int, cascade: bool, scans: Sca
 
     Returns a mask, shaped like `answers`, of those that went into the fixes.
     """
-    used, anchors = answers["reason"] == 0, np.empty(len(fixes), np.int64)
+    used: Array = answers["reason"] == 0
+    anchors = np.empty(len(fixes), np.int64)
     fusing = not cascade and len(answers) > 1  # most sites have one radio, and never compile these two steps
     if fusing:
         _drop_contradicted(answers, sources, gnss, used)

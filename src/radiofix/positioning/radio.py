@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from radiofix.estimators.auto.listed import apply_doubt
 from radiofix.estimators.auto.ranges import apply_ranges
 from radiofix.estimators.classic.vote import vote
 from radiofix.estimators.estimate import Answers
@@ -100,7 +101,7 @@ class RadioModule:
         neighbours = NODES if posterior else neighbours or int(guarded)
         answers = METHODS[options.method].estimate(corrected, self._radio, queries, options, neighbours)
         if smoothed:
-            _add_positions(corrected, queries, fixes.queries.readings, sources, answers.estimates)
+            _add_positions(corrected, queries, fixes.queries.readings, sources, answers)
         if guarded:
             routers = routers_in(tile, corrections)
             too_few = short_of_routers(
@@ -120,22 +121,12 @@ class RadioModule:
         return tile, answers
 
 
-def _add_positions(tile: Tile, queries: Observations, readings: Array, sources: Array, estimates: Array) -> None:
+def _add_positions(tile: Tile, queries: Observations, readings: Array, sources: Array, answers: Answers) -> None:
     """What knowing where transmitters stand adds to a fix: doubt where nobody surveyed, and the ranges."""
     if len(tile.doubt_m):
-        _widen(estimates, tile.doubt_m)
+        apply_doubt(tile, queries, answers)
     if len(tile.ranges.anchors):
-        apply_ranges(tile, queries, readings, sources, estimates)
-
-
-@kernel
-def _widen(estimates: Array, doubt_m: Array) -> None:
-    for estimate in estimates:
-        more_m, radius_m = doubt_m[estimate["node"]], estimate["radius_m"]
-        if more_m > 0:
-            estimate["radius_m"] = np.hypot(radius_m, more_m)
-            # A scan is bound to fit the model worse than the survey's scans fit their map.
-            estimate["novelty"] *= radius_m / estimate["radius_m"]
+        apply_ranges(tile, queries, readings, sources, answers.estimates)
 
 
 def position_at(tile: Tile, spot: Array) -> Position:

@@ -58,7 +58,7 @@ class SmoothedMap(NamedTuple):
 
 
 def index_rows(
-    rows: Array, transmitter: Array, block: Array, transmitters: int, *_: Any
+    rows: Array, transmitter: Array, block: Array, transmitters: int
 ) -> tuple[Array, Array, Array, Array, Array]:
     """`postings`, `group`, `bounds`, `row` and `rows`, from each row's transmitter and block."""
     firsts, posting = group_by(transmitter, block // LANES)

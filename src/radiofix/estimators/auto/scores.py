@@ -107,7 +107,7 @@ def loss_of(distance: Words, knee: int) -> Words:
 
 
 @inner_kernel
-def gather(rows: Array, matches: Array, terms: Array, scan: Scan, bounds: int, gathered: Array) -> Words:
+def gather(rows: Array, matches: Array, terms: Array, scan: Scan, bounds: np.uint16, gathered: Array) -> Words:
     """Work out for each match what no offset changes. Returns how many of the readings each lane ever hears.
 
     That count is part of every sum, so a scan of nothing but wrong readings is still placed where they are heard.

@@ -61,7 +61,7 @@ def _search(
     settings: Settings,
     answers: Answers,
 ) -> None:
-    offsets, nodes, longest = queries.offsets, len(smoothed.spots), np.int64(0)
+    offsets, nodes, longest = queries.offsets, len(smoothed.spots), int(np.int64(0))
     for query in range(len(queries.partial)):
         longest = max(longest, offsets[query + 1] - offsets[query])
     work, room = (
