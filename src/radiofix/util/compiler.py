@@ -24,6 +24,7 @@ import numba
 import numpy as np
 import platformdirs
 from numba.core import event
+from numba.core.compiler import Compiler
 from numba.extending import typeof_impl
 
 from radiofix.util.jit import LANES_DIGEST, Kernel, before_compiling
@@ -47,9 +48,23 @@ def dispatcher(kernel: Kernel, *, from_python: bool) -> Any:
         try:
             if folder:
                 _folders[kernel.function] = folder
-            return numba.njit(cache=bool(folder), no_cpython_wrapper=not from_python, **kernel.options)(kernel.function)
+            options = {"cache": bool(folder), "no_cpython_wrapper": not from_python, "pipeline_class": _Pipeline}
+            return numba.njit(**options, **kernel.options)(kernel.function)
         finally:
             numba.config.CACHE_LOCATOR_CLASSES = theirs
+
+
+class _Pipeline(Compiler):  # type: ignore[misc]
+    """Numba's own, under one frame so large that CPython gives it a megabyte of stack, half of which is left over.
+
+    Otherwise CPython maps and unmaps 16 KB each time that a call crosses the end of a piece of its stack, which at
+    some depths is a third of the time that compiling takes.
+    """
+
+    def compile_extra(self, function: Callable[..., Any]) -> Any:
+        return super().compile_extra(function)
+
+    compile_extra.__code__ = compile_extra.__code__.replace(co_stacksize=1 << 16)
 
 
 class Locator:
@@ -78,7 +93,7 @@ class Locator:
             _saving.lock.execute("BEGIN EXCLUSIVE")
 
 
-class _Compiler(event.Listener):  # type: ignore[misc]
+class _Events(event.Listener):  # type: ignore[misc]
     def on_start(self, started: Any) -> None:
         while started.kind == "numba:compile" and before_compiling:
             before_compiling.pop()()
@@ -88,8 +103,8 @@ class _Compiler(event.Listener):  # type: ignore[misc]
             lock.close()
 
 
-event.register("numba:compile", _Compiler())
-event.register("numba:compiler_lock", _Compiler())
+event.register("numba:compile", _Events())
+event.register("numba:compiler_lock", _Events())
 
 
 def _folder(name: str) -> Path | None:
