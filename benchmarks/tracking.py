@@ -139,9 +139,11 @@ def faults(run):
     joined = walks.rows.copy()
     joined["trace"], joined["time_us"] = 1, 2_000_000 * np.arange(len(walks))
     cases = {
+        "motion is no longer sent": replace(walks, motion=np.where(ranks < 7, walks.motion, np.zeros((), MOTION))),
         "heading turns by 90°": turned(walks, np.where(ranks < 7, 1, 1j)),
         "heading turns by 180°": turned(walks, np.where(ranks < 7, 1, -1)),
         "steps stop counting": turned(walks, np.where(ranks < 7, 1, 0)),
+        "steps count half their length": turned(walks, np.where(ranks < 7, 1, 0.5)),
         "shaken": replace(walks, motion=np.where(ranks < 7, walks.motion, shaken)),
     }
     rows = [

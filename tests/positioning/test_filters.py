@@ -1,10 +1,14 @@
 """The tracker's kernels against the textbook's matrices."""
 
+import math
+
 import numpy as np
 import pytest
-from scipy.linalg import expm
 
-from radiofix.positioning.tracking import modes as kernels
+from radiofix.positioning.tracking import gaits, kalman
+from radiofix.positioning.tracking.smoothing import Pass, join
+from radiofix.positioning.tracking.steps import ANSWER, STEP
+from radiofix.positioning.tracking.tracks import STATE
 
 EYE = np.eye(2)
 
@@ -13,67 +17,90 @@ def times(z):
     return np.array([[z.real, -z.imag], [z.imag, z.real]])
 
 
-def only(number, seed):
-    """A bank in which one mode has all the chance, and a random belief."""
-    rng, bank = np.random.default_rng(seed), np.zeros(kernels.MODES, kernels.BELIEF)
+def random_belief(seed):
+    rng, belief = np.random.default_rng(seed), np.zeros(1, kalman.BELIEF)
     factor = rng.normal(size=(6, 6))
-    bank[number] = 1, rng.normal(size=6), factor @ factor.T + np.eye(6)
-    return bank
+    belief[0] = 1, rng.normal(size=6), factor @ factor.T + np.eye(6)
+    return belief[0]
 
 
-def model(number, leg):
-    """F and Q, with the gaits' from their differential equation by Van Loan's method."""
-    f, q, interval_s = np.eye(6), np.zeros((6, 6)), float(leg["interval_s"])
-    if number < kernels.GAITS:
-        speed, course_s = kernels._SPEED_M_S[number], kernels._COURSE_S[number]
-        a, noise = np.array([[0, 1], [0, -1 / course_s]]), np.diag([0, 2 * speed**2 / course_s])
-        blocks = expm(np.block([[-a, noise], [np.zeros((2, 2)), a.T]]) * interval_s)
-        f[:4, :4], q[:4, :4] = np.kron(blocks[2:, 2:].T, EYE), np.kron(blocks[2:, 2:].T @ blocks[:2, 2:], EYE)
-        apart = np.sqrt(2) * speed * leg["apart_s_m"]
-    else:
-        f[:2, 2:4], apart = times(complex(leg["motion"])), leg["apart"]
-        q[:4, :4] = np.kron(np.diag([leg["motion_m2"], kernels._DRIFT**2 * leg["travelled_m"]]), EYE)
-    kept = np.exp(-apart / kernels._REPEAT)
-    f[4:, 4:], q[4:, 4:] = kept * EYE, (1 - kept**2) * EYE
-    return f, q
+def mixture(chances, means, covariances):
+    mean = np.average(means, 0, chances)
+    return mean, np.average(covariances + np.einsum("ki,kj->kij", means - mean, means - mean), 0, chances)
 
 
-@pytest.mark.parametrize("number", [kernels.WALKING, kernels.DRIVING, kernels.ALIGNED])
-def test_predicting_and_smoothing_are_kalmans_and_rauchs(number):
-    leg = np.array([(1e-3, 1 - 2j, 2 + 1j, 0.3, 2.2, False, 0, 0.4, 0.5, 1)], kernels.LEG)[0]
-    before, later, scratch = only(number, 1), only(number, 2), np.zeros(kernels.MODES + 2, kernels.BELIEF)
-    (f, q), (_, mean, covariance) = model(number, leg), before[number].copy()
-    ahead, spread = f @ mean - [1, -2, 0, 0, 0, 0], f @ covariance @ f.T + q
-    kernels.predict(bank := before.copy(), leg, scratch[0])
-    np.testing.assert_allclose(bank[number]["mean"], ahead, atol=1e-3)
-    np.testing.assert_allclose(bank[number]["covariance"], spread, atol=1e-3)
-    gain = covariance @ f.T @ np.linalg.inv(spread)
-    kernels.smooth(before, later, leg, scratch)
-    np.testing.assert_allclose(before[number]["mean"], mean + gain @ (later[number]["mean"] - ahead), atol=1e-3)
-    revised = covariance + gain @ (later[number]["covariance"] - spread) @ gain.T
-    np.testing.assert_allclose(before[number]["covariance"], revised, atol=1e-3)
+def discretised(speed_m_s, course_s, interval_s, error_kept):
+    """F and Q of a gait, from its differential equation by Van Loan's method."""
+    a, noise = np.array([[0, 1], [0, -1 / course_s]]), np.diag([0, 2 * speed_m_s**2 / course_s])
+    rates = np.block([[-a, noise], [np.zeros((2, 2)), a.T]]) * interval_s
+    blocks = sum(np.linalg.matrix_power(rates, k) / math.factorial(k) for k in range(16))
+    f, q = np.diag([0, 0, error_kept]), np.diag([0, 0, 1 - error_kept**2])
+    f[:2, :2], q[:2, :2] = blocks[2:, 2:].T, blocks[2:, 2:].T @ blocks[:2, 2:]
+    return np.kron(f, EYE), np.kron(q, EYE)
 
 
-@pytest.mark.parametrize("number", [kernels.WALKING, kernels.DRIVING])
-def test_a_gait_wanders_as_its_differential_equation_says(number):
-    leg = np.array([(3.0, 0, 0, 0, 0, False, 0, 0.4, 0, 1)], kernels.LEG)[0]
-    bank, (f, q) = only(number, 1), model(number, leg)
-    spread = f @ bank[number]["covariance"] @ f.T + q
-    kernels.predict(bank, leg, np.zeros(1, kernels.BELIEF)[0])
-    np.testing.assert_allclose(bank[number]["covariance"], spread, rtol=0.02, atol=0.05)
+def plain_gaits(points, steps, sigma_m):
+    """An interacting multiple model in the site's frame. Yields the mean and covariance after each later fix."""
+    chances, slow_m = np.array(gaits._PRIOR), gaits._ERRORS.slow * sigma_m * np.sqrt(1 - steps["jitter"] / 2)
+    variance = slow_m[0] ** 2 + kalman.noise_of(steps["radius_m"][0], steps["jitter"][0])
+    means = np.tile([*points[0], 0, 0, 0, 0], (len(chances), 1))
+    covariances = np.array(
+        [np.kron([[variance, 0, -slow_m[0]], [0, each**2, 0], [-slow_m[0], 0, 1]], EYE) for each in gaits._SPEED_M_S]
+    )
+    for point, step, size_m in zip(points[1:], steps[1:], slow_m[1:], strict=True):
+        interval_s, (mean, covariance) = step["interval_s"], mixture(chances, means, covariances)
+        change, h = -np.expm1(-interval_s / gaits._GAIT_S), np.kron([[1, -step["age_s"], size_m]], EYE)
+        unmoving = np.kron(np.diag([1, 0, 1]), EYE)
+        for gait, (speed_m_s, course_s) in enumerate(zip(gaits._SPEED_M_S, gaits._COURSE_S, strict=True)):
+            shares = np.array([(1 - change) * chances[gait], change * gaits._PRIOR[gait]])
+            drawn = unmoving @ covariance @ unmoving + speed_m_s**2 * (np.eye(6) - unmoving)
+            m, p = mixture(shares, np.array([means[gait], unmoving @ mean]), np.array([covariances[gait], drawn]))
+            apart = (gait > 0) * np.sqrt(2) * speed_m_s * interval_s / sigma_m
+            f, q = discretised(speed_m_s, course_s, interval_s, np.exp(-apart / gaits._ERRORS.reach))
+            m, p = f @ m, f @ p @ f.T + q
+            spread, miss = h @ p @ h.T + step["noise_m2"] * EYE + step["spread_m2"], point - h @ m
+            surprise, tails = miss @ np.linalg.solve(spread, miss), gaits._ERRORS.tails
+            gain = min((tails + 2) / (tails + surprise), 1) * p @ h.T @ np.linalg.inv(spread)
+            means[gait], covariances[gait] = m + gain @ miss, p - gain @ h @ p
+            likelihood = (1 + surprise / tails) ** (-tails / 2 - 1) / np.sqrt(np.linalg.det(spread))
+            chances[gait] = shares.sum() * likelihood**gaits._TEMPER
+        chances /= chances.sum()
+        yield mixture(chances, means, covariances)
 
 
-def test_correcting_gives_the_moments_of_one_kalman_update_for_each_node():
-    bank, nodes, shares = only(kernels.ALIGNED, 3), np.array([1 + 1j, -1 + 0.5j, 0.5 - 1j]), np.array([0.5, 0.3, 0.2])
-    _, mean, covariance = bank[kernels.ALIGNED].copy()
-    h = np.hstack([EYE, -times(0.5 * (1 + 1j)), 8 * kernels._SLOW_CARRIED * EYE])
-    spread = h @ covariance @ h.T + kernels._LEAST_NOISE_CARRIED * 8**2 * EYE
-    gain, residuals = covariance @ h.T @ np.linalg.inv(spread), np.column_stack([nodes.real, nodes.imag]) - h @ mean
-    surprises = (residuals @ np.linalg.inv(spread) * residuals).sum(axis=1)
-    assert surprises.max() < 2  # beyond which Student's tails lessen the gain
-    weights = shares * (1 + surprises / kernels._TAILS) ** (-kernels._TAILS / 2 - 1)
-    means = mean + residuals @ gain.T
-    kernels.correct(bank, nodes, shares, 8.0, 0.0, 0.0, 0.5, 1 + 1j)
-    np.testing.assert_allclose(bank[kernels.ALIGNED]["mean"], np.average(means, 0, weights))
-    mixed = covariance - gain @ h @ covariance + np.cov(means.T, aweights=weights, bias=True)
-    np.testing.assert_allclose(bank[kernels.ALIGNED]["covariance"], mixed, atol=1e-9)
+@pytest.mark.parametrize("speed_m_s", [0, 1.2, 12])
+def test_the_gaits_agree_with_the_textbook(speed_m_s):
+    rng, steps = np.random.default_rng(1), np.zeros(20, STEP)
+    steps["interval_s"], steps["age_s"] = rng.uniform(0.5, 4, 20), rng.uniform(0, 1, 20)
+    points = 30 * speed_m_s * np.exp(1j * steps["interval_s"].cumsum() / 30) + rng.normal(0, 2, (20, 2)) @ [1, 1j]
+    steps["stride"], steps["radius_m"], steps["spread_m2"] = np.diff(points, prepend=0), 6.0, [[2, 0.5], [0.5, 1]]
+    steps["heard"] = steps["mapped"] = True
+    trail, xy_m = np.zeros((20, 2), kalman.BELIEF), np.column_stack([points.real, points.imag])
+    gaits.follow_gaits(np.zeros(1, STATE), steps, np.zeros(20, ANSWER), trail)
+    means, covariances = map(np.array, zip(*plain_gaits(xy_m, steps, 6.0 / kalman.SIGMAS_95), strict=True))
+    means[:, :2] -= xy_m[1:]
+    np.testing.assert_allclose(trail["mean"][1:, 1], means, atol=1e-6)
+    np.testing.assert_allclose(trail["covariance"][1:, 1], covariances, atol=1e-6)
+
+
+def test_a_devices_own_motion_moves_and_lags_a_belief_by_its_scale_and_turn():
+    belief, step = random_belief(2), np.zeros(1, STEP)[0]
+    step["radius_m"], step["noise_m2"] = 8 * kalman.SIGMAS_95, 3.0
+    f, h = np.eye(6), np.hstack([EYE, -times(0.5 + 1j), 4 * EYE])
+    f[:2, 2:4] = times(2 + 1j)
+    mean = f @ belief["mean"] - [1, -2, 0, 0, 0, 0]
+    covariance = f @ belief["covariance"] @ f.T + np.diag([0.3, 0.3, 0.1, 0.1, 0, 0])
+    gain = covariance @ h.T @ np.linalg.inv(h @ covariance @ h.T + 3 * EYE)
+    kalman.advance(belief, 1 - 2j, 2 + 1j, 1.0, 1.0, (0.3, 0.0, 0.1))
+    kalman.correct(belief, step, 0.5 + 1j, kalman.Errors(0.5, 1.0, 30.0))
+    np.testing.assert_allclose(belief["mean"], mean - gain @ h @ mean)
+    np.testing.assert_allclose(belief["covariance"], covariance - gain @ h @ covariance, atol=1e-9)
+
+
+def test_smoothing_adds_the_information_of_the_past_and_the_future():
+    past, future, answers = random_belief(3), random_belief(4), np.ones(1, ANSWER)
+    answers["doubt"] = 0
+    trails = [np.array([[each, each]], kalman.BELIEF) for each in (past, future)]
+    one, other = np.linalg.inv(past["covariance"]), np.linalg.inv(future["covariance"])
+    expected = np.linalg.solve(one + other, one @ past["mean"] + other @ future["mean"])
+    assert join(*(Pass(answers, each) for each in trails), 1)["point"][0] == pytest.approx(complex(*expected[:2]))

@@ -19,7 +19,7 @@ from radiofix.schemas.walls import Wall
 SQUARE = np.cumsum(np.repeat([1, 1j, -1, -1j], 30))
 
 
-def walk(truth, turn=1.0, kind=STEPS, every=1, sd_m=3.0, moves=None):
+def walk(truth, turn=1.0, kind=STEPS, every=1, sd_m=3.0, moves=None, seed=0):
     """Fixes whose errors repeat for several scans, a second apart, and the device's motion in its own frame."""
     rows, paths = blank_rows(len(truth)), np.zeros(len(truth), MOTION)
     rows["trace"], rows["time_us"] = 1, 10**6 * np.arange(len(truth))
@@ -27,7 +27,7 @@ def walk(truth, turn=1.0, kind=STEPS, every=1, sd_m=3.0, moves=None):
     paths["path"], paths["kind"] = moves[:, None] * np.arange(1, LEGS + 1) / LEGS, kind
     paths["accuracy_m"] = paths["span_s"] = np.nan
     fixes = Fixes.blank(Scans(rows, np.zeros(len(rows) + 1, np.int64), np.empty(0, READING), {}, motion=paths))
-    errors = np.random.default_rng(0).normal(0, sd_m / 2, (len(truth) + 3, 2)) @ [1, 1j]
+    errors = np.random.default_rng(seed).normal(0, sd_m / 2, (len(truth) + 3, 2)) @ [1, 1j]
     heard, points = fixes.rows[::every], (truth + np.convolve(errors, np.ones(4), "valid"))[::every]
     heard["x_m"], heard["y_m"], heard["radius_m"], heard["reason"] = points.real, points.imag, 2.5 * sd_m, Reason.OK
     return fixes
@@ -124,7 +124,7 @@ def test_a_scan_that_motion_has_overtaken_still_corrects_the_track():
     single, state = walk(truth, sd_m=1.0), None
     single.rows["y_m"][0] += 3
     moves = replace(single, rows=Fixes.blank(single.queries).rows)
-    scans = replace(single, queries=replace(single.queries, motion=np.empty(0, MOTION)))
+    scans = without_motion(single)
     for at in range(40):
         (fix,), state = step(part(moves if at else single, [at]), state, {})
         if at % 4 == 3:
@@ -132,12 +132,43 @@ def test_a_scan_that_motion_has_overtaken_still_corrects_the_track():
     assert abs(complex(fix.position.x_m, fix.position.y_m) - truth[-1]) < 1.5
 
 
-@pytest.mark.parametrize("turn", [1j, -1, 0])
-def test_a_phone_that_is_turned_or_stops_counting_is_found_again(turn):
-    truth = np.arange(120) * 2.5 + 0j
-    single = walk(truth, moves=np.where(np.arange(120) < 60, 2.5, 2.5 * turn))
-    tracked, alone = (errors_m(each, truth)[65:85].mean() for each in (follow(single, {}), single))
-    assert tracked < 1.1 * alone
+def without_motion(fixes):
+    return replace(fixes, queries=replace(fixes.queries, motion=np.empty(0, MOTION)))
+
+
+@pytest.mark.parametrize("kind", [STEPS, ODOMETRY])
+@pytest.mark.parametrize("turn", [1j, -1, np.exp(0.8j), 0, 2])
+def test_five_scans_after_its_motion_goes_wrong_a_track_is_no_worse_than_its_fixes(turn, kind):
+    truth, means_m = np.arange(80) * 2.5 + 0j, []
+    for seed in range(20):
+        single = walk(truth, kind=kind, moves=np.where(np.arange(80) < 60, 2.5, 2.5 * turn), seed=seed)
+        means_m.append([errors_m(each, truth)[65:].mean() for each in (follow(single, {}), single)])
+    tracked_m, alone_m = np.mean(means_m, axis=0)
+    assert tracked_m < 1.01 * alone_m  # with nothing to go by, it is as good as they are
+
+
+def test_a_track_whose_first_fixes_are_far_off_finds_its_way():
+    single = walk(SQUARE)
+    single.rows["x_m"][:4] += 25
+    assert errors_m(follow(single, {}), SQUARE)[9:30].mean() < errors_m(single, SQUARE)[9:30].mean()
+
+
+def test_a_device_that_stops_sending_motion_is_tracked_as_one_that_never_did():
+    single = walk(SQUARE)
+    paths = single.queries.motion.copy()
+    paths[20:] = np.zeros((), MOTION)
+    silent = replace(single, queries=replace(single.queries, motion=paths))
+    (found, state), (plain, plain_state) = step(silent, None, {}), step(without_motion(single), None, {})
+    assert list(found)[30:] == list(plain)[30:]
+    assert len(state) == len(plain_state) < 2500
+
+
+@pytest.mark.parametrize("kind", [STEPS, ODOMETRY])
+def test_a_device_keeps_its_turn_while_it_stands(kind):
+    truth = np.concatenate([SQUARE, np.full(60, SQUARE[-1]), SQUARE[:30]])
+    single = walk(truth, 1j, kind)
+    single.rows["reason"][180:] = Reason.NOT_SCANNED
+    assert errors_m(follow(single, {}), truth)[-1] < 8
 
 
 def test_a_track_keeps_to_a_corridor_and_to_its_side_of_a_wall():
@@ -158,4 +189,16 @@ def test_a_track_keeps_to_a_corridor_and_to_its_side_of_a_wall():
 def test_a_track_gets_past_a_wall_that_is_not_there(wall, moving):
     truth = np.arange(60) * 1.5 + 0j
     single = walk(truth, kind=STEPS * moving)
-    assert errors_m(follow(single, walled(wall)), truth)[29:].mean() < errors_m(single, truth)[29:].mean()
+    found = follow(single, walled(wall))
+    if moving:
+        assert errors_m(found, truth)[29:].mean() < errors_m(single, truth)[29:].mean()
+    else:
+        assert list(found)[29:] == list(follow(single, {}))[29:]
+
+
+def test_without_motion_a_stray_fix_does_not_take_a_track_through_a_wall():
+    single = walk(np.arange(60.0) - 1j, kind=0, sd_m=2.0)
+    single.rows["y_m"] = np.where(np.arange(60) % 10 == 9, 2.0, -1.0)
+    sites = {}, walled(Wall("line", [[-9, 0], [70, 0]]))
+    free, kept = (follow(single, each).xy_m[:, 1] for each in sites)
+    assert free.max() > 0 > kept.max()

@@ -15,7 +15,7 @@ from radiofix.model.fixes import Fixes, Reason
 from radiofix.model.frames import Plane
 from radiofix.model.ids import Radio, text_key
 from radiofix.model.scans import NO_TIME, READING, Scans, blank_rows
-from radiofix.positioning.tracking import StateError, follow, modes, resume, step
+from radiofix.positioning.tracking import StateError, follow, kalman, resume, step
 
 BOTH_WAYS = pytest.mark.parametrize("smooth", [False, True])
 
@@ -52,7 +52,7 @@ def noisy(truth, sd_m=2.0, seed=0):
 @pytest.mark.parametrize("timed", [True, False])
 def test_people_and_vehicles_need_no_settings(speed_m_s, timed):
     truth = 60 * speed_m_s * np.exp(1j * np.arange(600) / 60)
-    single = fixes_at(noisy(truth, 4), 4 * modes.SIGMAS_95, None if timed else np.full(600, NO_TIME / 1e6))
+    single = fixes_at(noisy(truth, 4), 4 * kalman.SIGMAS_95, None if timed else np.full(600, NO_TIME / 1e6))
     answers = single, follow(single, {}), follow(single, {}, smooth=True)
     errors_m = [abs(points_of(each) - truth) for each in answers]
     assert errors_m[2].mean() < errors_m[1].mean() < 0.95 * errors_m[0].mean()
@@ -74,6 +74,13 @@ def test_fixes_that_repeat_their_errors_are_not_made_worse(speed_m_s, radius_m, 
 @BOTH_WAYS
 def test_an_error_that_never_changes_does_not_shrink_the_radius(smooth):
     assert follow(fixes_at(np.zeros(500)), {}, smooth=smooth).radius_m[-1] > 0.98 * 6
+
+
+def test_a_still_device_is_not_drawn_to_the_likeliest_node():
+    points = noisy(np.zeros(300), 1.5)
+    single = fixes_at(points)
+    single.rows["node_offsets"][:, :2], single.rows["node_shares"][:, :2] = [-2, 3], [0.6, 0.4]
+    assert abs(points_of(follow(single, {}))[100:].mean()) < 0.3
 
 
 @BOTH_WAYS

@@ -1,4 +1,4 @@
-"""Better fixes from a device's past: a motion model for coordinates, and stays for floors and rooms."""
+"""Better fixes from a device's past. docs/tracking.md has the model, and `tracks.py` the order of its passes."""
 
 from radiofix.positioning.tracking.offsets import Locate
 from radiofix.positioning.tracking.tracks import Sites, StateError, follow, guiding, resume, step

@@ -1,20 +1,25 @@
 """Keeping a track to the ground: where people walk, and not through walls."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from radiofix.positioning.tracking.gaussians import SIZE, condition, root, whitened
-from radiofix.positioning.tracking.modes import GAITS, STILL, TEMPER
-from radiofix.radiomap.ground import BLOCKED, OPEN
+from radiofix.positioning.tracking.kalman import SIGMAS_95, SIZE, condition, dot, root, whitened
+from radiofix.radiomap.ground import BLOCKED, OPEN, Ground
 from radiofix.util.arrays import Array, frozen
-from radiofix.util.jit import finite_kernel
+from radiofix.util.jit import finite_kernel, kernel
 
 _SAMPLES = 48
 # No weight is 0, since a wall may be gone, or have a door that the plan lacks.
 _WRONG_WALL, _BEHIND_WALL = 0.01, 0.3
+_TEMPER = 0.25  # the power of the ground's weight that weighs the filters
 _LONGEST_WAY = 200  # squares that are looked at between two points
+_STRAIGHT_S = 5.0  # in a longer time a device may have gone round a wall
+_MOST_STRAIN = 1.0  # nats of evidence that the device is beyond a wall, at which the answer goes through
+
+# The latest answer, and the evidence against it.
+SIDE = np.dtype([("point", "c16"), ("strain", "f8"), ("known", "i8")])
 
 
 def _normal_samples() -> Array:
@@ -26,6 +31,7 @@ def _normal_samples() -> Array:
 
 
 _NORMAL = _normal_samples()
+_BEARINGS = frozen(_NORMAL / abs(_NORMAL))
 
 
 class View(NamedTuple):
@@ -39,57 +45,84 @@ class View(NamedTuple):
     walled: bool
 
 
-@finite_kernel
-def keep_to_ground(modes: Array, view: View, motion: complex, interval_s: float, firmness: float) -> None:
-    """Weigh samples of each mode's position by the ground, and give the mode their mean and covariance.
+@kernel
+def view_of(ground: Ground, fix: Any) -> View:
+    """The ground about a fix. It has no columns where there is none."""
+    for grid in ground.grids:
+        if grid["site"] == fix["site"] and grid["floor"] == fix["floor"]:
+            at = complex(fix["lon"], fix["lat"]) if grid["geographic"] else complex(fix["x_m"], fix["y_m"])
+            at, pitch = at - grid["corner"], grid["pitch"]
+            if not math.isnan(at.real):
+                origin = complex(at.real / pitch.real, at.imag / pitch.imag)
+                squares = ground.squares[grid["first"] : grid["end"]]
+                return View(squares, grid["columns"], origin, grid["east"], grid["north"], grid["walled"])
+    return View(ground.squares[:0], 0, 0j, 0j, 0j, False)
 
-    The weight is the ground's to the power `firmness`, and small behind a wall from where the mode was.
-    A device that stands still meets no new ground, so its position stays as it is.
+
+@finite_kernel
+def keep_to_ground(modes: Array, view: View, move: complex, firmness: float) -> None:
+    """Weigh samples of each filter's position by the ground, and give the filter their mean and covariance.
+
+    The weight is the ground's to the power `firmness`, and less behind a wall from where it was before its `move`.
     """
-    gains, weights, total = np.empty(SIZE, np.complex128), np.empty(_SAMPLES), 0.0
+    gains = np.empty(SIZE, np.complex128)
     for number in range(len(modes)):
-        mode, likelihood = modes[number], 0.0
-        mean, covariance = mode["mean"], mode["covariance"]
-        if mode["chance"] == 0:
-            continue
+        mean, covariance = modes[number]["mean"], modes[number]["covariance"]
         factor = root(covariance[0, 0], covariance[0, 1], covariance[1, 1])
         for i in range(SIZE):
             gains[i] = whitened(complex(covariance[i, 0], covariance[i, 1]), factor)
-        before = complex(mean[0], mean[1]) - complex(mean[2], mean[3]) * (
-            complex(interval_s) if number < GAITS else motion
-        )
+        before = complex(mean[0], mean[1]) - complex(mean[2], mean[3]) * move
         sighted = view.walled and _square(view, before) != BLOCKED
+        total, x, y, xx, xy, yy = 0.0, 0.0, 0.0, 0.0, 0.0, 0.0
         for at in range(_SAMPLES):
-            point = complex(mean[0] + _dot(gains[0], _NORMAL[at]), mean[1] + _dot(gains[1], _NORMAL[at]))
+            sample = _NORMAL[at]
+            point = complex(mean[0] + dot(gains[0], sample), mean[1] + dot(gains[1], sample))
             square = _square(view, point)
-            weights[at] = (square / OPEN if square else _WRONG_WALL) ** firmness
-            if sighted and square and _blocked(view, before, point):
-                weights[at] = _BEHIND_WALL
-            likelihood += weights[at]
-        for at in range(_SAMPLES):
-            weights[at] /= likelihood
-        if number != STILL:
-            condition(mean, covariance, gains, _NORMAL, weights, 0.999)
-        mode["chance"] *= likelihood**TEMPER
-        total += mode["chance"]
-    for number in range(len(modes)):
-        modes[number]["chance"] /= total
+            weight = square / OPEN if square else _WRONG_WALL
+            weight = math.pow(
+                _BEHIND_WALL if sighted and square and _blocked(view, before, point) else weight, firmness
+            )
+            dx, dy = weight * sample.real, weight * sample.imag
+            total, x, y = total + weight, x + dx, y + dy
+            xx, xy, yy = xx + dx * sample.real, xy + dx * sample.imag, yy + dy * sample.imag
+        x, y = x / total, y / total
+        condition(
+            modes[number], gains, complex(x, y), xx / total - x * x - 1, xy / total - x * y, yy / total - y * y - 1
+        )
+        modes[number]["chance"] *= math.pow(total / _SAMPLES, _TEMPER)
 
 
 @finite_kernel
-def on_ground(view: View, point: complex, radius_m: float) -> complex:
-    """A mean may lie in a wall. This is a point near it that does not, if there is one within the radius."""
-    if view.walled and _square(view, point) == BLOCKED:
-        for at in range(4 * _SAMPLES):
-            near = point + radius_m * (at + 1) / (4 * _SAMPLES) * _NORMAL[at % _SAMPLES] / abs(_NORMAL[at % _SAMPLES])
-            if _square(view, near) != BLOCKED:
-                return complex(near)
-    return point
+def keep_to_walls(states: Array, steps: Array, fixes: Array, ground: Ground, answers: Array) -> None:
+    """Move each answer to open ground within its radius, in sight of the answer before. Advances `states`.
+
+    What that strains against the track adds up, until the wall is taken to be wrong, or the earlier answers were.
+    """
+    for at in range(len(steps)):
+        step, answer, side = steps[at], answers[at], states[steps[at]["track"]]["side"]
+        view, point, radius_m = view_of(ground, fixes[step["row"]]), answer["point"], answer["radius_m"]
+        if not (view.walled and radius_m):
+            side["known"] = 0
+            continue
+        before, strain = side["point"] - step["stride"], 0.0
+        sighted = side["known"] != 0 and step["interval_s"] < _STRAIGHT_S and not (step["begins"] or step["new_floor"])
+        near, found = _nearest_open(view, point, radius_m, before, sighted)
+        if sighted and near != point:
+            strain = side["strain"] + dot(near - point, near - point) * (SIGMAS_95 / radius_m) ** 2 / 2
+        if sighted and (strain > _MOST_STRAIN or not found):
+            (near, found), strain = _nearest_open(view, point, radius_m, before, not sighted), 0.0
+        side["point"], side["strain"], side["known"] = near, strain, found
+        answer["point"], answer["radius_m"] = near, math.sqrt(radius_m * radius_m + dot(near - point, near - point))
 
 
 @finite_kernel
-def _dot(one: complex, other: complex) -> float:
-    return one.real * other.real + one.imag * other.imag
+def _nearest_open(view: View, point: complex, radius_m: float, before: complex, in_sight: bool) -> tuple[complex, bool]:
+    """The first open point on a spiral about `point`, and whether there is one."""
+    for at in range(4 * _SAMPLES):
+        near = point + radius_m * at / (4 * _SAMPLES) * _BEARINGS[at % _SAMPLES]
+        if _square(view, near) != BLOCKED and not (in_sight and _blocked(view, before, near)):
+            return complex(near), True
+    return point, False
 
 
 @finite_kernel
@@ -103,8 +136,8 @@ def _square(view: View, point: complex) -> int:
 @finite_kernel
 def _blocked(view: View, one: complex, other: complex) -> bool:
     way = other - one
-    count = int(min(abs(way.real * view.east + way.imag * view.north), _LONGEST_WAY)) + 1
-    at = 0
+    squares = way.real * view.east + way.imag * view.north
+    count, at = int(min(math.sqrt(dot(squares, squares)), _LONGEST_WAY)) + 1, 0
     while at <= count and _square(view, one + way * (at / count)) != BLOCKED:
         at += 1
     return at <= count

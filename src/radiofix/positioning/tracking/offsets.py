@@ -24,10 +24,10 @@ _MEMORY = 100  # scans
 _LEAST_DB = 3.0  # a smaller offset is not worth locating again for
 
 
-def without_offsets(fixes: Fixes, offsets: Array, owners: Array, order: Array, locate: Locate) -> Fixes:
-    """Locate scans again, less the mean offset of those before them. Advances `offsets[owners]`."""
-    carried_db = np.zeros((len(fixes), len(Radio)))
-    if not _carry(offsets, owners, order, fixes.rows, _SOURCES, carried_db):
+def without_offsets(fixes: Fixes, states: Array, owners: Array, order: Array, locate: Locate) -> Fixes:
+    """Locate scans again, less the mean offset of those before them. Advances `states[owners]`."""
+    carried_db = np.zeros((len(owners), len(_SOURCES)))
+    if not _carry(states, owners, order, fixes.rows, _SOURCES, carried_db):
         return fixes
     which = np.flatnonzero(carried_db.any(axis=1))
     scans = fixes.queries[which]
@@ -42,12 +42,12 @@ def without_offsets(fixes: Fixes, offsets: Array, owners: Array, order: Array, l
 
 
 @kernel
-def _carry(offsets: Array, owners: Array, order: Array, fixes: Array, sources: Array, carried_db: Array) -> bool:
+def _carry(states: Array, owners: Array, order: Array, fixes: Array, sources: Array, carried_db: Array) -> bool:
     """Whether any scan has an offset to carry. A fused fix does not say whose offset it has, and teaches none."""
     found = False
     for row in order:
         for radio in range(len(sources) if owners[row] >= 0 else 0):
-            offset, fix = offsets[owners[row], radio], fixes[row]
+            offset, fix = states[owners[row]]["offsets"][radio], fixes[row]
             if abs(offset["mean_db"]) >= _LEAST_DB:
                 carried_db[row, radio], found = offset["mean_db"], True
             if not fix["reason"] and fix["source"] == sources[radio]:

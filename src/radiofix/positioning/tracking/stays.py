@@ -22,6 +22,8 @@ _WALK_S = 30.0  # scans further apart than this need less: there was time to wal
 _REASSURANCE = 2.0  # surprise that one sure scan for the held label takes back
 _MEMORY = 300.0  # votes
 _UPSET = 1.5  # a rival with this many times the held label's votes takes over the stay
+# People pass through rooms, and a device that is seen to move may be in any.
+_ROOM_MARGIN, _PASSING_MARGIN = -0.7, -100.0
 
 # A label is a pair of keys. Slot 0 holds the stay's own.
 STAY = np.dtype(
@@ -39,11 +41,50 @@ STAY = np.dtype(
 
 
 @kernel
+def hold_places(states: Array, steps: Array, answers: Array, smooth: bool, fixes: Array) -> None:
+    """Let each fix vote for its own place, and give it that of its stay. Advances `states`."""
+    held = np.empty(len(steps), np.int64)
+    for at in range(len(steps)):
+        step = steps[at]
+        fix, place = fixes[step["row"]], states[step["track"]]["place"]
+        vote = fix["place_probability"] if fix["place_probability"] > 0 else 1.0
+        place["scans"] *= not step["new_floor"]
+        if step["new_floor"] or step["on_floor"]:
+            margin = _PASSING_MARGIN if answers[at]["moving"] else _ROOM_MARGIN
+            observe(place, place["outer"][0], fix["place"], vote, step["interval_s"], margin)
+        else:
+            place["scans"] += 1  # a room on a floor that is not believed gets no vote
+        if step["new_floor"]:
+            place["scans"] = step["floor_scans"]
+        held[at], step["place_share"], step["place_scans"] = place["inner"][0], share_of(place), place["scans"]
+    # Smoothing gives every scan of a stay the place that the stay ended with.
+    end = len(steps) - 1
+    for at in range(len(steps) - 1, -1, -1):
+        end = at if not smooth or end - at >= steps[end]["place_scans"] else end
+        fix = fixes[steps[at]["row"]]
+        if fix["place"] != held[end]:
+            fix["place"], fix["place_probability"] = held[end], steps[end]["place_share"] if held[end] else np.nan
+
+
+@kernel
+def backdate_floors(steps: Array, fixes: Array) -> None:
+    """Give every scan of a stay the floor that the stay ended with."""
+    end = len(steps) - 1
+    for at in range(len(steps) - 1, -1, -1):
+        end = at if end - at >= steps[end]["floor_scans"] else end
+        fix, last = fixes[steps[at]["row"]], fixes[steps[end]["row"]]
+        if fix["building"] != last["building"] or fix["floor"] != last["floor"]:
+            fix["floor_probability"] = last["floor_probability"]
+        fix["building"], fix["floor"] = last["building"], last["floor"]
+
+
+@kernel
 def observe(stay: Array, outer: int, inner: int, vote: float, interval_s: float, margin: float) -> None:
     """Count a scan's label, with its probability as `vote`. `margin` adds to the surprise that ends the stay."""
     votes, pending = stay["votes"], stay["pending"]
     if not stay["scans"]:
-        stay["outer"][:], stay["inner"][:], votes[:], pending[:] = outer, inner, 0, 0
+        for slot in range(_SLOTS):
+            stay["outer"][slot], stay["inner"][slot], votes[slot], pending[slot] = outer, inner, 0.0, 0.0
         stay["doubt"], stay["doubted"], stay["entered"] = 0, 0, 0
     slot, total = _slot_for(stay, outer, inner), _sum(votes)
     pending[slot] += vote
@@ -54,14 +95,14 @@ def observe(stay: Array, outer: int, inner: int, vote: float, interval_s: float,
     settled = min(total / _PASSING, 1.0) if stay["entered"] and not votes[slot] else 1.0
     inertia = _INERTIA * math.log1p(total) + settled * _UNSURE * (1 - vote) ** 2
     needed = inertia + margin - math.log1p(interval_s / _WALK_S)
-    if slot and stay["doubt"] > needed:
-        votes[0], votes[1:], stay["scans"] = min(votes[0], _CARRIED), 0, stay["doubted"]
-        stay["entered"] = 1
-        _settle(stay, slot)
-    elif slot and votes[slot] + pending[slot] > _UPSET * (votes[0] + pending[0] + 1):
-        _settle(stay, slot)
-    elif stay["doubt"] <= 0:
-        _settle(stay, 0)
+    ended = slot > 0 and stay["doubt"] > needed
+    upset = slot > 0 and votes[slot] + pending[slot] > _UPSET * (votes[0] + pending[0] + 1)
+    if ended:
+        for each in range(_SLOTS):
+            votes[each] = 0.0 if each else min(votes[0], _CARRIED)
+        stay["scans"], stay["entered"] = stay["doubted"], 1
+    if ended or upset or stay["doubt"] <= 0:
+        _settle(stay, slot if ended or upset else 0)
 
 
 @kernel
