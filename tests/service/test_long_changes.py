@@ -15,6 +15,7 @@ from radiofix.service import sites
 from radiofix.service.archives import archive_site, restore_site
 from radiofix.service.maps import rebuilds
 from radiofix.service.maps.stored_maps import Maps
+from radiofix.service.operations.logs import audit_command
 from radiofix.service.surveys.imports import Upload, import_surveys, list_imports, survey_batches, undo_import
 from radiofix.store import clock, database, tables
 from radiofix.store.survey import removals, staging
@@ -115,39 +116,32 @@ def an_hour_later(monkeypatch):
         yield
 
 
-@pytest.mark.parametrize("change", CHANGES.values(), ids=CHANGES)
-def test_others_write_between_the_turns_and_see_all_of_a_change_or_none(database, change):
-    (before, _), views = start(database), []
-
-    def between(_):
-        sites.create_site(database, "meanwhile")
-        sites.delete_site(database, "meanwhile")
+@pytest.mark.parametrize(("change", "fatal_turn"), [*zip(CHANGES.values(), (2, -3, 1, 2, 3), strict=True)], ids=CHANGES)
+def test_others_write_between_the_turns_and_see_all_or_none_even_after_a_kill(
+    database, change, fatal_turn, monkeypatch
+):
+    def between(turn):
+        audit_command(database, "site.add", "meanwhile")
         views.append(seen(database))
 
-    change(Watched(database, between), database)
-    after = seen(database)
-    assert after != before
-    assert len(views) >= 4
-    assert views == sorted(views, key=after.__eq__)
-    assert all(view in (before, after) for view in views)
-
-
-@pytest.mark.parametrize("change", CHANGES.values(), ids=CHANGES)
-def test_what_a_killed_change_leaves_is_removed_or_finished(database, change, monkeypatch):
     def kill():
         raise Killed
 
-    before, turns = start(database), []
-    change(Watched(database, turns.append), database)
+    before, views = start(database), []
+    change(Watched(database, between), database)
     after = seen(database), rows(database)
-    for turn in (2, turns[-3]):
-        start(database)
-        with pytest.raises(Killed):
-            change(once(database, turn, kill), database)
-        view = seen(database)
-        with an_hour_later(monkeypatch):
-            removals.remove_leftovers(database)
-        assert (view, rows(database)) in (before, after)
+    assert len(views) >= 4
+    assert after[0] != before[0]
+    assert views == [before[0]] * views.count(before[0]) + [after[0]] * views.count(after[0])
+
+    start(database)
+    with pytest.raises(Killed):
+        change(once(database, fatal_turn % len(views), kill), database)
+    view = seen(database)
+    assert rows(database) not in (before[1], after[1])
+    with an_hour_later(monkeypatch):
+        removals.remove_leftovers(database)
+    assert (view, rows(database)) in (before, after)
 
 
 def test_a_scan_that_a_long_import_has_not_shown_yet_is_new_to_another(database):

@@ -2,13 +2,14 @@
 
 import hashlib
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
 from radiofix.errors import StoreError
 from radiofix.model.ids import Radio
 from radiofix.model.scans import Scans
-from radiofix.positioning.tile_builder import build_region, by_region, plan_layer
+from radiofix.positioning.tile_builder import Built, build_region, by_region, plan_layer
 from radiofix.radiomap.map_format import MAP_FORMAT, is_newer
 from radiofix.radiomap.place_map import survey_points
 from radiofix.radiomap.tile_plan import TilePlan, cubes_of
@@ -19,6 +20,7 @@ from radiofix.store.database import Transactions
 from radiofix.store.maps import TileEntry, Tuned
 from radiofix.store.survey import removals, surveys
 from radiofix.util.arrays import Array, offsets_of, take_rows
+from radiofix.util.threads import spread
 
 # A region is tuned again when its survey has grown or shrunk by this factor.
 RETUNE_FACTOR = 1.25
@@ -97,7 +99,8 @@ class _Build:
 
         def surveyed(among: Array) -> Array:
             """The numbers of those cubes that hold scans. Others hold only listed transmitters."""
-            return cubes.searchsorted(among[np.isin(among, cubes)])
+            firsts = cubes.searchsorted(among)
+            return firsts[cubes.searchsorted(among, "right") > firsts]
 
         contents = {plan.name: census[take_rows(offsets, surveyed(plan.cubes))[1]] for plan in planned}
         points: dict[tuple[int, ...], Array] = {}
@@ -128,10 +131,11 @@ class _Build:
             stale = [plan for plan in members if not tuned or signatures[plan.name] not in self.stored]
             done += len(members) - len(stale)
             tuning = tuned.tuning if tuned else None
-            for plan, built in build_region(stale, scans_in, radio, self.site.frame, tuning, listed):
+            made = build_region(stale, scans_in, radio, self.site.frame, tuning, listed)
+            for plan, built, data in spread(partial(_packed, alone=len(planned) == 1), made):
                 tuned = tuned or Tuned(version, scans, built.tile.tuning, digest)
                 entry = TileEntry(signatures[plan.name], radio, built.tally, plan.core, points.pop(plan.name))
-                self._store(entry, maps.packed_tile(built.tile, alone=len(planned) == 1))
+                self._store(entry, data)
             self.used += filter(self.stored.__contains__, signatures.values())
             if tuned:
                 self.tuned[radio, region] = tuned
@@ -147,6 +151,10 @@ class _Build:
             if now and now.id == self.site.id:
                 maps.add_tile(connection, now.id, self.site.survey_version, entry, data)
                 self.stored.add(entry.signature)
+
+
+def _packed(made: tuple[TilePlan, Built], *, alone: bool) -> tuple[TilePlan, Built, bytes]:
+    return *made, maps.packed_tile(made[1].tile, alone=alone)
 
 
 def _similar(before: int, now: int) -> bool:
