@@ -250,6 +250,9 @@ def test_history_is_off_until_it_is_set_and_holds_no_person(server, scans):
     assert [each["place"] for each in rows(umar, "/me/assets/cart/track")] == ["lab", "hall"]
     assert [found(umar, at=times[at])[0]["places"] for at in (0, 5, 15)] == [[], ["lab"], ["hall"]]
     assert found(adam, "/me/visits") == found(adam, "/me/dwell") == found(adam, "/me/occupancy") == []
+    assert [each["peak"] for each in found(adam, "/me/occupancy", place="lab", **period)] == [0]
+    for route in ("visits", "dwell", "occupancy"):
+        assert refusal(umar.get(f"{API}/me/{route}?place=labb")) == (404, "place")
     assert adam.get(f"{API}/me/dwell-map?site={SITE}").json()["squares"] == []
     assert adam.get(f"{API}/me/assets/cart/track").status_code == 404
     assert refusal(umar.get(f"{API}/me/visits", params={"since": times[1], "until": times[0]}))[0] == 422

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +16,7 @@ from radiofix.schemas.accounts import Page
 from radiofix.schemas.assets import Dwell, DwellMap, Occupancy, Selection, Square, Stop, Visit
 from radiofix.service import Database
 from radiofix.service.access.callers import Caller
+from radiofix.service.fieldwork.places import require_place
 from radiofix.service.history.points import SETTLE_US, heard_until_us, position_of
 from radiofix.service.history.retention import kept_since_us
 from radiofix.service.site_access import usable_site
@@ -51,10 +52,19 @@ def _scope(connection: Connection, caller: Caller, asked: Selection) -> _Scope:
     return _Scope(assets, {site.id: site for site in usable if caller.may_use(site.id)}, period, now_us)
 
 
-def _places(connection: Connection, scope: _Scope, place: str | None) -> Iterator[tuple[sites.Site, list[str]]]:
-    if scope.period.since_us <= scope.period.until_us:
-        for site in scope.sites.values():
-            yield site, history.visited_places(connection, site.id) if place is None else [place]
+def _places(connection: Connection, scope: _Scope, place: str | None) -> list[tuple[sites.Site, list[str]]]:
+    """A misspelt place is refused: it would look like an empty one."""
+    found = [(site, history.visited_places(connection, site.id)) for site in scope.sites.values()]
+    if place is not None:
+        holders = [site for site, visited in found if place in visited]
+        for site in () if holders else scope.sites.values():
+            with suppress(NotFoundError):
+                require_place(connection, site, place)
+                holders.append(site)
+        if not holders:
+            raise NotFoundError(f"there is no place named {place!r} - at `place`")
+        found = [(site, [place]) for site in holders]
+    return found if scope.period.since_us <= scope.period.until_us else []
 
 
 def track(database: Database, caller: Caller, asked: Selection, cursor: int | None, limit: int) -> Page[Stop]:
@@ -118,7 +128,7 @@ def occupancy(database: Database, caller: Caller, asked: shapes.OccupancyQuery) 
     found = list[Occupancy]()
     with database.read() as connection:
         scope, step_us = _scope(connection, caller, asked), asked.step_s * 10**6
-        (since_us, until_us), zones = scope.period, list(_places(connection, scope, asked.place))
+        (since_us, until_us), zones = scope.period, _places(connection, scope, asked.place)
         first_us = asked.limits_us(until_us - DAY_US, until_us)[0]
         first_us += max(since_us - first_us, 0) // step_us * step_us
         starts_us = range(first_us, until_us, step_us)
