@@ -178,7 +178,7 @@ def ask(database, end):
 
 
 def measure(run, location, folder):
-    """A column of figures for one week of history, and one for all of it."""
+    """For each table, its columns. The questions have one for a week of history, and one for all of it."""
     with Database(location) as database:
         keys, end, columns = install(database), datetime.now(UTC).replace(microsecond=0) - timedelta(hours=2), {}
         with serving(*RADIOFIX, "serve", "--db", location, "--workers", 1, "--port") as server:
@@ -191,13 +191,12 @@ def measure(run, location, folder):
             figures, stored = report(server, reader, gateway)
             figures = report_singly(server, f"Bearer {keys[1]}", folder) | figures
         run.expect("every tag's last acknowledged fix was stored", stored)
-        for before, after in pairwise(sorted({0, 1, run.arguments.weeks})):
+        for before, after in pairwise(sorted({0, 1, run.arguments.weeks}) if "questions" in run.chosen else ()):
             size = fill(database, int(end.timestamp()) * 10**6, before, after)
             database.engine.dispose()  # the questions get connections as a server has them
             title = f"{database.engine.dialect.name}, {after * WEEK_US // POINT_US * TAGS / 1e6:.0f} million points"
-            columns[title] = figures | ask(database, end) | {"Database (MB)": round(size / 1e6)}
-            figures = dict.fromkeys(figures)
-    return columns
+            columns[title] = ask(database, end) | {"Database (MB)": round(size / 1e6)}
+    return {"scans": {database.engine.dialect.name: figures}, "questions": columns}
 
 
 def configure(parser):
@@ -206,12 +205,13 @@ def configure(parser):
 
 
 def main():
-    with Run(__doc__, configure=configure) as run, tempfile.TemporaryDirectory() as folder:
-        columns = measure(run, str(Path(folder) / "radiofix.db"), Path(folder))
-        if run.arguments.postgres:
-            columns |= measure(run, run.arguments.postgres, Path(folder))
-        rows = [[name, *(each[name] for each in columns.values())] for name in next(iter(columns.values()))]
-        run.table(PAGE, "assets", ["", *columns], rows)
+    with Run(__doc__, ("scans", "questions"), configure=configure) as run, tempfile.TemporaryDirectory() as folder:
+        locations = filter(None, [str(Path(folder) / "radiofix.db"), run.arguments.postgres])
+        measured = [measure(run, location, Path(folder)) for location in locations]
+        for part in run.chosen:
+            columns = {title: column for each in measured for title, column in each[part].items()}
+            rows = [[name, *(each[name] for each in columns.values())] for name in next(iter(columns.values()))]
+            run.table(PAGE, f"asset-{part}", ["", *columns], rows)
         print(hardware())
 
 

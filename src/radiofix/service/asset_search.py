@@ -58,6 +58,7 @@ def _assets(connection: Connection, caller: Caller, search: Search) -> Iterator[
                 f"history is kept only since {moment(kept_since_us(connection, when_us)):%Y-%m-%d %H:%M} UTC - at `at`"
             )
         when_us = min(when_us, time_us_of(search.at))
+        history.use_indexes(connection)
         seen = _seen_at(connection, rows, when_us, names)
         inside = history.visits_at(connection, ids, when_us)
     places = defaultdict[tuple[int, int | None], list[str]](list)

@@ -84,6 +84,13 @@ def set_days(connection: Connection, count: int) -> None:
     accounts.set_preference(connection, _DAYS, str(count))
 
 
+def use_indexes(connection: Connection) -> None:
+    """For the rest of a transaction. PostgreSQL would often read all of the history, and so slow down as that grew."""
+    if connection.dialect.name == "postgresql":
+        settings = {"enable_seqscan": "off", "jit": "off", "max_parallel_workers_per_gather": "0"}
+        connection.execute(sa.select(*(sa.func.set_config(*each, True) for each in settings.items())))
+
+
 def keep_points(connection: Connection, changed: Iterable[Point]) -> None:
     rows.put(connection, points, [each._asdict() for each in changed])
 

@@ -45,6 +45,7 @@ def shared_ids(connection: Connection, caller: Caller, name: str | None, kind: s
 
 
 def _scope(connection: Connection, caller: Caller, asked: Selection) -> _Scope:
+    history.use_indexes(connection)
     assets, now_us = shared_ids(connection, caller, asked.asset, asked.kind), clock.now_us()
     usable = sites.all_sites(connection) if asked.site is None else [usable_site(connection, caller, asked.site)]
     since_us, until_us = asked.limits_us(0, now_us)
