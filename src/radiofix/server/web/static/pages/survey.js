@@ -257,7 +257,7 @@ async function join({ id }) {
     await sendAll();
     const unsent = keptLogs().find((each) => each.id === id && each.unsent);
     if (unsent) throw Object.assign(new Error(`Some of these taps are not sent yet. ${unsent.problem ?? ""}`), { status: 0 });
-    return upload(`${SITE}/tap-logs/${id}/scans${query({ name: file.name, ...rest })}`, file, 64);
+    return upload(`${SITE}/tap-logs/${id}/scans${query({ name: file.name, ...rest })}`, file, 512);
   };
   const joined = await dialog("Join a scan log to these taps", fields, { submit, verb: "Join" });
   if (!joined) return;
