@@ -4,6 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import radiofix
 from radiofix.errors import InputError
@@ -202,3 +204,27 @@ def test_without_motion_a_stray_fix_does_not_take_a_track_through_a_wall():
     sites = {}, walled(Wall("line", [[-9, 0], [70, 0]]))
     free, kept = (follow(single, each).xy_m[:, 1] for each in sites)
     assert free.max() > 0 > kept.max()
+
+
+@given(
+    st.lists(
+        st.tuples(
+            st.complex_numbers(max_magnitude=1e6), st.sampled_from([0, 3, 1e5]), st.sampled_from([0, 1, 30, 3000]),
+            st.booleans(), st.integers(0, 2), st.complex_numbers(max_magnitude=1e4), st.sampled_from([np.nan, 0, 1e4]),
+        ),
+        min_size=1, max_size=20,
+    )
+)  # fmt: skip
+def test_any_motion_gives_finite_answers_and_the_same_in_steps(drawn):
+    points, radii_m, intervals_s, heard, kinds, moves, accuracies_m = map(np.array, zip(*drawn, strict=True))
+    single, sites = walk(points, moves=moves * (kinds > 0), kind=kinds), walled(Wall("line", [[1, -9], [1, 9]]))
+    rows, paths = single.queries.rows.copy(), single.queries.motion.copy()
+    rows["time_us"], paths["accuracy_m"] = 10**6 * intervals_s.cumsum(), accuracies_m
+    single, state = replace(single, queries=replace(single.queries, rows=rows, motion=paths)), None
+    single.rows["radius_m"], single.rows["reason"] = radii_m, np.where(heard, Reason.OK, Reason.NOT_SCANNED)
+    tracked = follow(single, sites)
+    for found in tracked, follow(single, sites, smooth=True):
+        assert np.isfinite([*found.xy_m.T, found.radius_m]).all()
+    for at, expected in enumerate(tracked):
+        (fix,), state = step(part(single, [at]), state, sites)
+        assert fix == expected
