@@ -67,7 +67,7 @@ class TilePlan:
         # No wider than a cube, a box around a scan meets the core only if one of its corners does.
         corners = np.array(list(product((-self.border, self.border), repeat=3)))
         boxes = np.floor(metres_of(scans.rows)[:, None] / CUBE_M + corners).astype(np.int64)
-        return scans[np.isin(_named(boxes), self.core).any(axis=1)]
+        return scans[np.flatnonzero(np.isin(_named(boxes), self.core).any(axis=1))]
 
 
 def metres_of(rows: Array) -> Array:

@@ -54,7 +54,7 @@ if __name__ == "__main__":
     max_bytes, max_rows, max_values = map(int, sys.argv[2:])
     _confine(max_bytes)
     parquet = partial(_parquet, max_rows=max_rows, max_values=max_values)
-    read = {"workbook": _workbook, "MATLAB file": _matlab, "Parquet file": parquet}[sys.argv[1]]
+    read = {"workbook": _workbook, "MATLAB file": _matlab}.get(sys.argv[1], parquet)
     while length := sys.stdin.buffer.readline():
         faulthandler.dump_traceback_later(_SECONDS_A_GIB * max(1, max_bytes / 2**30), exit=True)
         read(sys.stdin.buffer.read(int(length)))

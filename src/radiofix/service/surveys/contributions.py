@@ -30,7 +30,7 @@ from radiofix.store.survey import surveys
 
 # What is decoded in one piece: a JSON document, a contribution or one line.
 MAX_PIECE_BYTES, MAX_PIECE_SCANS = 64 * 2**20, 500_000
-# A surveyor's JSON Lines or file. The benchmark's city, of two million scans, is about 3 GiB of JSON Lines.
+# A surveyor's JSON Lines or file. The benchmark's city, of two million scans, is 2.6 GiB of JSON Lines.
 MAX_UPLOAD_BYTES, MAX_UPLOAD_LINES = 4 * 2**30, 5_000_000
 _BLOCK_BYTES = 2**21
 

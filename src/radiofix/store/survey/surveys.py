@@ -210,7 +210,8 @@ def in_cubes(
     query = sa.select(scans.c.id, scans.c.packed, scans.c.scanned)
     query = query.where(visible(connection, site_id), scans.c.id <= newest, scans.c.scanned != 0)
     # In columns: a tuple for each row would keep the garbage collector busier than all the rest.
-    ids, packed, scanned = columns = list[int](), list[bytes](), list[int]()
+    columns: list[list[Any]] = [[], [], []]
+    ids, packed, scanned = columns
     for part in chunks(cubes):
         for found in connection.execute(query.where(scans.c.cell.in_(part))).partitions(_FEW_ROWS):
             for column, values in zip(columns, zip(*found, strict=True), strict=True):
