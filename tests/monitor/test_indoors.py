@@ -24,7 +24,7 @@ from radiofix.model.records import from_records
 from radiofix.model.scans import Scans
 from radiofix.model.structs import Reading
 from radiofix.monitor.monitor import Monitor
-from radiofix.monitor.status import Status
+from radiofix.monitor.status import State, Status
 from radiofix.monitor.window import MOST_SCANS
 from radiofix.positioning.locator import Locator
 from radiofix.positioning.tile_builder import fit_site
@@ -79,6 +79,13 @@ def test_a_move_is_found_placed_and_learnt(site, number):
     assert np.hypot(status.was["east"] - before["x_m"], status.was["north"] - before["y_m"]) < 5
     assert np.hypot(*(np.array([status.now["east"][0], status.now["north"][0]]) - across(number))) < 8
     assert error_m(site, test, monitor) < min(error_m(site, test), 1.15 * error_m(site, traffic(WORLD, 2000, seed=9)))
+
+
+@pytest.mark.parametrize(("world", "told"), [(moved(3), ["moved", "learnt"]), (WORLD, ["back"])])
+def test_what_is_being_learnt_is_said_to_have_moved_once_its_pattern_shows_that(site, world, told):
+    monitor = Monitor(site, {key_of(3): Status(key_of(3), State.RELEARNING)})
+    monitor.observe(traffic(world, 400), NOW_US)
+    assert kinds(monitor) == {key_of(3): told}
 
 
 def test_a_site_of_six_finds_its_one_move():

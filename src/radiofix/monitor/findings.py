@@ -116,17 +116,15 @@ class Findings:
         was, (now, _, roaming) = self._position(number, status), self._source(squares)
         if roaming:
             return transitions.mobile(status)
-        if not self._apart(was, now, MOVED_ERRORS) or self._still_at(was, squares):
-            told = transitions.changed(status)
-        else:
-            told = transitions.moved(status, was, now, self.time_us)
+        left = self._has_left(was, now, squares)
+        told = transitions.moved(status, was, now, self.time_us) if left else transitions.changed(status)
         status.squares = NO_SQUARES if status.settled else squares
         return told
 
-    def _still_at(self, was: Array, squares: Array) -> bool:
-        """Whether the squares around its old place bear out its pattern."""
+    def _has_left(self, was: Array, now: Array, squares: Array) -> bool:
+        """Whether it seems to stand elsewhere, and the squares around its old place do not bear out its pattern."""
         around = [not self._apart(was, squares[at : at + 1], WIDE) for at in range(len(squares))]
-        return bool(squares["evidence"][around].sum() < -MOST_A_SQUARE)
+        return self._apart(was, now, MOVED_ERRORS) and not squares["evidence"][around].sum() < -MOST_A_SQUARE
 
     def _doubt(self, number: int, status: Status, gains: Array | None) -> None:
         """Keep what speaks against its pattern, for traffic that comes when these scans are forgotten."""
@@ -162,15 +160,23 @@ class Findings:
             if squares["scans"].sum() > _GROWTH * status.pattern["scans"].sum() and self._confirmed(
                 number, squares, evidence
             ):
-                status.pattern, status.now = squares, now
+                return self._adopt(number, status, squares, now)
             return []
         # Until it has proved to stand still, a stranger may be somebody's phone, and its position theirs.
         if evidence.sum() > CHANGE_COST and self._confirmed(number, squares, evidence):
-            status.pattern, status.now, status.state = squares, now, State.TRUSTED
-            return ["learnt"]
+            return [*self._adopt(number, status, squares, now), "learnt"]
         if status.state is State.MOVED and len(squares) > known:
             status.state = State.RELEARNING
         return []
+
+    def _adopt(self, number: int, status: Status, squares: Array, now: Array) -> list[Kind]:
+        """Take a learnt pattern into use. The few scans that showed a change may not have shown that it was a move."""
+        told = list[Kind]()
+        if status.surveyed and not status.moves and self._has_left(was := self._home(number), now, squares):
+            told = transitions.moved(status, was, now, self.time_us)
+        status.squares = status.pattern = squares
+        status.now, status.state = now, State.TRUSTED
+        return told
 
     def _foresight(self, squares: Array) -> Array:
         """[square] how much better the others foretell its level than their mean does: whether it tells a place."""
