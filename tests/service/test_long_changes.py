@@ -1,23 +1,28 @@
 """Changes that take many transactions: other writers get in between them, and nobody sees a part of one."""
 
 import io
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import count
 
 import pytest
 import sqlalchemy as sa
-from support import at, scans_of
+from support import at, heard, scans_of
 
 from radiofix.errors import ConflictError, FrameError
 from radiofix.formats.archive import Archive
 from radiofix.formats.containers import Allowance, Zip
+from radiofix.schemas.plans import Outline
+from radiofix.schemas.transmitters import Lists
 from radiofix.service import sites
 from radiofix.service.archives import archive_site, restore_site
 from radiofix.service.maps import rebuilds
 from radiofix.service.maps.stored_maps import Maps
+from radiofix.service.monitor.lists import set_lists
+from radiofix.service.monitor.reports import health, list_transmitters
 from radiofix.service.operations.logs import audit_command
 from radiofix.service.surveys.imports import Upload, import_surveys, list_imports, survey_batches, undo_import
-from radiofix.store import clock, database, tables
+from radiofix.store import clock, database, plans, tables
+from radiofix.store import sites as stored_sites
 from radiofix.store.survey import removals, staging
 
 OLD = [at(x_m, 0, **{f"old{x_m}": -50}) for x_m in range(3)]
@@ -33,6 +38,10 @@ def small_turns(monkeypatch):
 
 class Killed(BaseException):
     pass
+
+
+def kill():
+    raise Killed
 
 
 class Watched:
@@ -124,9 +133,6 @@ def test_others_write_between_the_turns_and_see_all_or_none_even_after_a_kill(
         audit_command(database, "site.add", "meanwhile")
         views.append(seen(database))
 
-    def kill():
-        raise Killed
-
     before, views = start(database), []
     change(Watched(database, between), database)
     after = seen(database), rows(database)
@@ -190,3 +196,68 @@ def test_an_import_whose_map_cannot_be_built_is_undone(database, monkeypatch):
         with pytest.raises(ZeroDivisionError):
             add(database, [at(9, 9, later=-50)], site, build=True)
     assert (seen(database), rows(database)) == before
+
+
+def test_a_new_site_whose_map_cannot_be_built_keeps_what_others_gave_it_meanwhile(database, monkeypatch):
+    def fail(*_):
+        with database.write() as connection:
+            plans.save_places(connection, stored_sites.get(connection, "annex"), [hall])
+        raise KeyboardInterrupt
+
+    hall = Outline("hall", [(0, 0), (5, 0), (0, 5)], None)
+    monkeypatch.setattr(rebuilds, "build_region", fail)
+    with pytest.raises(KeyboardInterrupt):
+        add(database, NEW, "annex", build=True)
+    assert seen(database) == {"annex": (0, [], [])}
+
+
+def test_a_site_is_archived_while_an_undone_import_that_another_replaced_is_still_being_removed(database):
+    start(database)
+    with pytest.raises(Killed):
+        undo_import(once(database, 0, kill), "depot", list_imports(database, "depot")[0].id, build=False)
+    restore(database, database)
+    assert seen(database)["copy"] == (4, [4], list(scans_of(NEW)))
+
+
+def test_each_import_is_reviewed_as_it_appears_whichever_began_first(database):
+    def ignored():
+        return {each.id for each in list_transmitters(database, "depot") if each.state == "ignored"}
+
+    def overtake():
+        add(database, [at(9, 0, phone1=-50)], build=True)
+        views.append(ignored())
+
+    add(database, OLD, build=True)
+    set_lists(database, "depot", Lists([], ["phone*"]))
+    views = []
+    add(once(database, 2, overtake), [*NEW, at(8, 0, phone2=-50)], build=True)
+    assert [*views, ignored()] == [{"phone1"}, {"phone1", "phone2"}]
+
+
+@pytest.mark.parametrize("first_is_killed", [True, False])
+def test_a_scan_with_a_wrong_position_stays_out_of_the_map_while_any_import_holds_it(
+    database, first_is_killed, monkeypatch
+):
+    cached = [heard(a=-50, b=-60, c=-70) | {"position": {"lat": 50 + n / 100, "lon": 8}} for n in range(3)]
+    add(database, cached[:1], build=True)
+    with suppress(Killed):
+        first = add(once(database, 2, kill) if first_is_killed else database, cached[1:], build=True)
+    add(database, cached[1:], build=True)
+    assert health(database, "depot").set_aside == 2
+    if not first_is_killed:
+        undo_import(database, "depot", first.id, build=False)
+    with an_hour_later(monkeypatch):
+        removals.remove_leftovers(database)
+    assert (health(database, "depot").set_aside, rows(database)[1].count(0)) == (2, 2)
+    add(database, cached[1:], replace=True, build=True)
+    assert (health(database, "depot").set_aside, rows(database)[1].count(0)) == (0, 0)
+
+
+def test_an_import_of_many_files_keeps_its_whole_lease_for_as_long_as_it_goes_on(database, monkeypatch):
+    def a_minute_passes(turn):
+        monkeypatch.setattr(clock, "now_us", lambda: start_us + turn * 60 * 10**6)
+        removals.remove_leftovers(database)
+
+    start_us, uploads = clock.now_us(), [Upload("upload", scans_of([each])) for each in NEW]
+    import_surveys(Watched(database, a_minute_passes), "depot", uploads, build=False)
+    assert seen(database)["depot"][:2] == (4, [1] * 4)

@@ -26,6 +26,7 @@ class SiteHealth(msgspec.Struct, omit_defaults=True):
     alerted: bool = False
     senders: Senders = Senders()
     reviewed_import: int = 0
+    awaited_imports: tuple[int, ...] = ()  # not reviewed yet, since a later one appeared before them
     screened_scan: int = 0
     observed: tuple[int, ...] = ()  # a checksum of each file that was lately observed
     # Patterns of ids and network names. The allow list binds the radios in which it names something surveyed.

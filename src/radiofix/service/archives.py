@@ -15,7 +15,7 @@ from radiofix.monitor.voices import Senders
 from radiofix.radiomap.squares import NO_SQUARES
 from radiofix.service import Database, Progress, no_progress
 from radiofix.service.maps.rebuilds import rebuild
-from radiofix.service.sites import check_name
+from radiofix.service.sites import check_name, holds_nothing
 from radiofix.service.surveys.imports import list_imports, reported
 from radiofix.service.surveys.spool import Spool
 from radiofix.store import Connection, inventory, plans, sites, statuses, walls
@@ -58,10 +58,9 @@ def archive_site(database: Database, name: str, stream: IO[bytes]) -> int:
 
 def _states(connection: Connection, site_id: int, numbers: Mapping[int | None, int]) -> files.States:
     """Without the numbers of this installation's users, who said what."""
+    health = statuses.health_of(connection, site_id)[0]
     return files.States(
-        msgspec.structs.replace(
-            statuses.health_of(connection, site_id)[0], senders=Senders(), reviewed_import=0, screened_scan=0
-        ),
+        msgspec.structs.replace(health, senders=Senders(), reviewed_import=0, awaited_imports=(), screened_scan=0),
         [_impersonal(each) for each in statuses.since(connection, site_id).values()],
         [
             files.ChangeEntry(key, numbers.get(import_id), change)
@@ -80,19 +79,7 @@ def is_vacant(database: Transactions, name: str) -> bool:
     """Whether a restore would overwrite nothing."""
     with database.read() as connection:
         site = sites.find(connection, name)
-        return site is None or _is_vacant(connection, site)
-
-
-def _is_vacant(connection: Connection, site: sites.Site, besides: int = 0) -> bool:
-    """`besides` so many imports."""
-    return not (
-        len(surveys.imports_of(connection, site.id)) > besides
-        or site.control_points
-        or statuses.keys_of(connection, site.id)
-        or sites.has_plans(connection, site)
-        or walls.of_site(connection, site.id)
-        or plans.drawn_places(connection, site.id).outlines
-    )
+        return site is None or holds_nothing(connection, site)
 
 
 def restore_site(
@@ -122,7 +109,7 @@ def restore_site(
             staging.add_towers(import_id, found)
         try:
             with staging.publishing() as (connection, site):
-                if not _is_vacant(connection, site, besides=len(ids)):
+                if not holds_nothing(connection, site, besides=len(ids)):
                     raise occupied
                 for import_id, entry in zip(ids, manifest.imports, strict=True):
                     surveys.set_totals(connection, import_id, entry.scans, entry.added)

@@ -16,7 +16,7 @@ from radiofix.store import Connection, inventory, sites, statuses
 from radiofix.store.database import Transactions
 
 MOST_CHANGES = 10_000
-_OF_OPERATOR = ("allow", "deny", "allowing", "reviewed_import", "screened_scan", "observed")
+_OF_OPERATOR = ("allow", "deny", "allowing", "reviewed_import", "awaited_imports", "screened_scan", "observed")
 
 
 class StoredMonitor:

@@ -42,8 +42,9 @@ def absorb(database: Transactions, name: str, progress: Progress = no_progress, 
         site = sites.find(connection, name)
         if site is None:
             return
-        reviewed = statuses.health_of(connection, site.id)[0].reviewed_import
-        fresh = surveys.uploads_after(connection, site.id, reviewed)
+        health = statuses.health_of(connection, site.id)[0]
+        fresh = surveys.uploads_after(connection, site.id, health.reviewed_import, health.awaited_imports)
+        coming = surveys.being_stored(connection, site.id)
     if site.map_is_current and not fresh:
         return
     has_map, now_us = site.map_version and site.map_format == MAP_FORMAT, clock.now_us()
@@ -74,6 +75,9 @@ def absorb(database: Transactions, name: str, progress: Progress = no_progress, 
         with database.write() as connection:
             if (now := sites.find(connection, name, lock=True)) and now.id == stored_monitor.site_id:
                 stored_monitor.catch_up(connection)
+                passed = {id_ for id_ in coming if monitor.health.reviewed_import < id_ < import_id}
+                done = {each.id for each in fresh if each.id <= import_id}
+                monitor.health.awaited_imports = tuple(sorted(passed.union(monitor.health.awaited_imports) - done))
                 monitor.health.reviewed_import = max(monitor.health.reviewed_import, import_id)
                 stored_monitor.save(connection, now, "survey", import_id)
 

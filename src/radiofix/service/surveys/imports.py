@@ -8,7 +8,7 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from radiofix.errors import InputError, NotFoundError, StoreError
+from radiofix.errors import ConflictError, InputError, NotFoundError, StoreError
 from radiofix.formats.preview import Preview, preview_of
 from radiofix.formats.reader import Reader
 from radiofix.model.scans import Frame, Scans, blank_rows
@@ -16,14 +16,14 @@ from radiofix.model.towers import MAX_TOWERS, NO_TOWERS, merged
 from radiofix.schemas.inventory import TransmitterList, for_map
 from radiofix.service import Database, Progress, no_progress
 from radiofix.service.monitor.survey_review import absorb, retract
-from radiofix.service.sites import Guard, check_name, delete_site, unguarded
+from radiofix.service.sites import Guard, check_name, delete_site, holds_nothing, unguarded
 from radiofix.service.surveys.inventory import add_list, settle
 from radiofix.service.surveys.spool import Spool
 from radiofix.service.surveys.survey_fit import SurveyFit, survey_fit
 from radiofix.service.surveys.survey_fit import shown_source as shown_source
 from radiofix.store import Connection, clock, inventory, plans, sites
 from radiofix.store.database import OpenTransaction, Transactions
-from radiofix.store.survey import removals, replacements, surveys, towers
+from radiofix.store.survey import removals, replacements, surveys, test_walks, towers
 from radiofix.store.survey.staging import SiteChangedError, Staging, staged
 from radiofix.store.survey.surveys import Import as Import
 from radiofix.util.arrays import Array
@@ -151,17 +151,20 @@ def _publish(
 
 
 def _build_or_undo(database: Transactions, name: str, records: list[Import], progress: Progress, *, new: bool) -> None:
+    def unused(connection: Connection) -> None:
+        site = sites.get(connection, name, lock=True)
+        if not holds_nothing(connection, site, besides=len(records)) or test_walks.listed(connection, site.id):
+            raise ConflictError(f"site {name} was put to use while its map was built")
+
     try:
         absorb(database, name, progress)
     except BaseException:
         with suppress(StoreError, NotFoundError):
-            with database.read() as connection:
-                alone = len(surveys.imports_of(connection, sites.get(connection, name).id)) == len(records)
-            if new and alone:
-                delete_site(database, name)
-            else:
-                for record in reversed(records):
-                    undo_import(database, name, record.id, build=False)
+            if new:
+                with suppress(ConflictError):
+                    delete_site(database, name, unused)
+            for record in reversed(records):  # unless they went with their site
+                undo_import(database, name, record.id, build=False)
         raise
     removals.remove_leftovers(database)
 

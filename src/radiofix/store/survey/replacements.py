@@ -37,9 +37,10 @@ def others(connection: Connection, site_id: int, import_ids: Sequence[int]) -> t
 
 def revive(connection: Connection, site_id: int, import_ids: Sequence[int]) -> None:
     """What these imports hold comes back into the map, whatever had replaced it."""
-    earlier = sa.select(imports.c.id).where(imports.c.site_id == site_id, imports.c.id.not_in(import_ids), SHOWN)
+    others = sa.select(imports.c.id).where(imports.c.site_id == site_id, imports.c.id.not_in(import_ids))
+    earlier = superseded.c.import_id.in_(others) & (superseded.c.import_id.in_(others.where(SHOWN)) | HELD_BACK)
     own = sa.exists().where(holdings.c.import_id.in_(import_ids), holdings.c.scan_id == superseded.c.scan_id)
-    lifted = sa.delete(superseded).where(superseded.c.import_id.in_(earlier), own).returning(superseded.c.scan_id)
+    lifted = sa.delete(superseded).where(earlier, own).returning(superseded.c.scan_id)
     _mark(connection, connection.scalars(lifted).all())
 
 
@@ -52,23 +53,21 @@ def set_aside(connection: Connection, import_id: int, radios: Mapping[int, int])
 
 
 def hold_back(connection: Connection, radios: dict[int, int]) -> None:
-    """Set scans aside in the name of the import that brought them."""
+    """Set scans aside in the name of every import that holds them."""
     for part in chunks(list(radios)):
-        query = sa.select(holdings.c.scan_id, sa.func.min(holdings.c.import_id)).where(holdings.c.scan_id.in_(part))
-        held = connection.execute(query.group_by(holdings.c.scan_id)).all()
-        values = [{"import_id": import_id, "scan_id": id_, "radios": radios[id_]} for id_, import_id in held]
-        insert_new(connection, superseded, values)
+        _hold_back(connection, {id_: radios[id_] for id_ in part})
         _mark(connection, part)
 
 
+def _hold_back(connection: Connection, radios: Mapping[int, int], *holders: rows.Condition) -> None:
+    held = connection.execute(sa.select(holdings).join(imports).where(holdings.c.scan_id.in_(radios), *holders))
+    insert_new(connection, superseded, [row._asdict() | {"radios": radios[row.scan_id]} for row in held])
+
+
 def held_back(connection: Connection, site_id: int) -> int:
-    query = (
-        sa.select(sa.func.count())
-        .select_from(superseded)
-        .join(imports)
-        .where(imports.c.site_id == site_id, SHOWN, HELD_BACK)
-    )
-    return connection.scalar(query) or 0
+    own = sa.select(superseded.c.scan_id).join(imports).where(imports.c.site_id == site_id)
+    wrong = scans.c.id.in_(own.where(HELD_BACK, superseded.c.radios != 0))
+    return connection.scalar(sa.select(sa.func.count()).where(wrong, surveys.visible(connection, site_id))) or 0
 
 
 def replaces_any(connection: Connection, import_id: int) -> bool:
@@ -76,7 +75,11 @@ def replaces_any(connection: Connection, import_id: int) -> bool:
 
 
 def lift(connection: Connection, import_id: int, scan_ids: list[int]) -> None:
-    """Give back these of the scans that an import replaced."""
+    """Give back these of the scans that an import replaced. Those that it held back pass to their other holders."""
+    wrong = rows.find(
+        connection, superseded, HELD_BACK, superseded.c.radios != 0, import_id=import_id, scan_id=scan_ids
+    )
+    _hold_back(connection, {row.scan_id: row.radios for row in wrong}, SHOWN | (imports.c.hidden_until_us > 0))
     rows.remove(connection, superseded, import_id=import_id, scan_id=scan_ids)
     _mark(connection, scan_ids)
 
@@ -112,5 +115,6 @@ def histories(connection: Connection, site_id: int) -> dict[int, History]:
     ):
         found[import_id].holds.append(numbers[scan_id])
     for import_id, scan_id, radios in connection.execute(sa.select(superseded).join(imports).where(own)):
-        found[import_id].replaces[numbers[scan_id]] = radios
+        if scan_id in numbers:  # or else its import was undone, and it is about to go
+            found[import_id].replaces[numbers[scan_id]] = radios
     return found

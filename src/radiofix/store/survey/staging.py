@@ -22,6 +22,7 @@ from radiofix.util.arrays import Array
 
 # An import that stores nothing for this long is taken for dead. That is longer than it may wait for the write lock.
 _LEASE_US = 180 * 10**6
+_RENEWAL_US = 5 * 10**6
 _SCANS_A_TURN, _READINGS_A_TURN = 2500, 60_000
 
 
@@ -33,7 +34,7 @@ class Staging:
     def __init__(self, database: Transactions, name: str, site: sites.Site | None) -> None:
         self._database, self._name, self._site = database, name, site
         self._hidden: list[int] = []
-        self._scratch_id = 0
+        self._scratch_id = self._until_us = 0
 
     def add(self, source: str, time_us: int) -> int:
         """An import that holds nothing yet."""
@@ -109,22 +110,26 @@ class Staging:
     def _turn(self) -> Iterator[tuple[Connection, sites.Site]]:
         with self._database.turn() as connection:
             site = sites.lock(connection, self._site.id) if self._site else sites.create_hidden(connection)
-            live = imports.c.hidden_until_us > removals.GIVEN_UP
             if site is None or (site.hidden and self._site and not self._site.hidden):
                 raise ConflictError(f"site {self._name} was deleted during the import; nothing was stored")
-            if rows.change(connection, imports, self._lease(), live, id=self._hidden) < len(self._hidden):
-                raise ConflictError("the import stood still for minutes, and was given up; nothing was stored")
+            self._keep_lease(connection)
             self._site = site
             yield connection, site
 
     def _begin(self, connection: Connection, site: sites.Site, **values: object) -> int:
-        record = rows.add(connection, imports, site_id=site.id, scans=0, added=0, **self._lease(), **values)
+        record = rows.add(
+            connection, imports, site_id=site.id, scans=0, added=0, hidden_until_us=self._until_us, **values
+        )
         self._hidden.append(import_id := int(record.id))
         return import_id
 
-    @staticmethod
-    def _lease() -> dict[str, int]:
-        return {"hidden_until_us": clock.now_us() + _LEASE_US}
+    def _keep_lease(self, connection: Connection) -> None:
+        """There may be thousands of imports. Their leases end together, so between renewals one stands for all."""
+        ids, live = self._hidden[:1], imports.c.hidden_until_us > removals.GIVEN_UP
+        if (until_us := clock.now_us() + _LEASE_US) > self._until_us + _RENEWAL_US:
+            ids, self._until_us = self._hidden, until_us
+        if rows.change(connection, imports, {"hidden_until_us": self._until_us}, live, id=ids) < len(ids):
+            raise ConflictError("the import stood still for minutes, and was given up; nothing was stored")
 
 
 @contextmanager

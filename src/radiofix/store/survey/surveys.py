@@ -180,11 +180,16 @@ def imports_of(connection: Connection, site_id: int, among: Sequence[int] | None
     return _imports(connection, imports.c.site_id == site_id, sa.true() if among is None else imports.c.id.in_(among))
 
 
-def uploads_after(connection: Connection, site_id: int, import_id: int) -> list[Import]:
-    """The later imports that are not pools of contributions, up to the first that is still being stored."""
-    coming = sa.select(sa.func.min(imports.c.id)).where(imports.c.hidden_until_us > 0, imports.c.id > import_id)
-    later = imports.c.id.between(import_id + 1, connection.scalar(coming.filter_by(site_id=site_id)) or 2**62)
+def uploads_after(connection: Connection, site_id: int, import_id: int, awaited: Sequence[int]) -> list[Import]:
+    """The later imports, and those `awaited` that have appeared, but no pools of contributions."""
+    later = (imports.c.id > import_id) | imports.c.id.in_(awaited)
     return _imports(connection, imports.c.site_id == site_id, later, imports.c.source != CONTRIBUTIONS)
+
+
+def being_stored(connection: Connection, site_id: int) -> set[int]:
+    """The ids of the imports that may yet appear."""
+    coming = sa.select(imports.c.id).where(imports.c.hidden_until_us > 0, imports.c.id > 0)
+    return set(connection.scalars(coming.filter_by(site_id=site_id)))
 
 
 def _imports(connection: Connection, *where: sa.ColumnElement[bool]) -> list[Import]:
