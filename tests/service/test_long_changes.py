@@ -189,6 +189,13 @@ def test_an_import_fails_whole_if_its_site_is_deleted_or_it_is_taken_for_dead(da
     assert rows(database) == ([0] * 5, [])
 
 
+def test_an_import_makes_no_second_site_if_its_own_is_renamed(database):
+    add(database, OLD)
+    with pytest.raises(ConflictError, match="renamed"):
+        add(once(database, 2, lambda: sites.rename_site(database, "depot", "store")), NEW)
+    assert seen(database) == {"store": (3, [3], list(scans_of(OLD)))}
+
+
 def test_an_import_whose_map_cannot_be_built_is_undone(database, monkeypatch):
     before = start(database)
     monkeypatch.setattr(rebuilds, "build_region", lambda *_: 1 / 0)

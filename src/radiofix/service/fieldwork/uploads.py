@@ -18,7 +18,7 @@ from radiofix.service.access.callers import Caller
 from radiofix.service.fieldwork.acceptance import add_test_walk
 from radiofix.service.fieldwork.taps import Joined, join_scans
 from radiofix.service.operations.logs import audit
-from radiofix.service.site_access import audited, changing, usable_site
+from radiofix.service.site_access import audited, changing, require_site, usable_site
 from radiofix.service.sites import check_name
 from radiofix.service.surveys.imports import import_surveys, preview_for_site, upload_of
 from radiofix.service.surveys.inventory import add_list, edit_inventory, inventory_of, stock
@@ -61,6 +61,7 @@ def take_file(database: Database, caller: Caller, name: str, file: File, use: Us
             scans = survey_fit(transaction.connection, site, file.name, [scans]).convert(scans)
             return Taken(add_test_walk(transaction.connection, site, file.name, scans), len(scans), 0)
     upload = upload_of(file.reader("survey"))
+    require_site(database, caller, name)  # reading may take minutes, and an import would make a site that has gone
     guard = audited(caller, name, "survey.import", f"{len(upload.scans)} scans")
     (record,) = import_surveys(
         database,

@@ -91,8 +91,10 @@ class Staging:
         with self._turn() as (connection, site):
             if site.hidden:
                 site = sites.show(connection, site, self._name)
-            if site.name != self._name:
+            if site.hidden:
                 raise SiteChangedError
+            if site.name != self._name:
+                raise ConflictError(f"site {self._name} was renamed during the import; nothing was stored")
             rows.change(connection, imports, {"hidden_until_us": None}, id=self._hidden)
             rows.change(connection, imports, {"hidden_until_us": removals.GIVEN_UP, "scans": 0}, id=scratch_ids)
             yield connection, site
