@@ -11,7 +11,7 @@ import radiofix
 from radiofix.errors import InputError
 from radiofix.model.fixes import Fixes, Reason
 from radiofix.model.motion import LEGS, MOTION, ODOMETRY, STEPS, path_of
-from radiofix.model.scans import READING, Frame, Scans, blank_rows
+from radiofix.model.scans import NO_TIME, READING, Frame, Scans, blank_rows
 from radiofix.model.structs import MAX_IMU_SAMPLES, Imu
 from radiofix.positioning.tracking import follow, step
 from radiofix.radiomap.site_map import SiteMap
@@ -101,6 +101,17 @@ def test_the_scale_and_turn_of_a_devices_frame_are_learnt(turn, kind, share):
     alone, tracked, smoothed = (errors_m(each, SQUARE)[30:] for each in answers)
     assert smoothed.mean() < tracked.mean() < share * alone.mean()
     assert (tracked <= answers[1].radius_m[30:]).mean() > 0.9
+
+
+@pytest.mark.parametrize("span_s", [1, 8])
+def test_scans_with_no_time_are_as_far_apart_as_their_samples_say(span_s):
+    def tracked(times_us):
+        single = walk(SQUARE[::span_s])
+        rows, paths = single.queries.rows.copy(), single.queries.motion.copy()
+        rows["time_us"], paths["span_s"] = times_us, span_s
+        return follow(replace(single, queries=replace(single.queries, rows=rows, motion=paths)), {}).xy_m
+
+    assert tracked(NO_TIME) == pytest.approx(tracked(10**6 * np.arange(0, len(SQUARE), span_s)))
 
 
 def test_between_scans_motion_gives_a_position_whose_radius_grows():

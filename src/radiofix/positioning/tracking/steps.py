@@ -11,6 +11,7 @@ import numpy as np
 from radiofix.model.fixes import FIX, NODES, Verdict
 from radiofix.model.frames import curvature_radii_m
 from radiofix.model.ids import text_key
+from radiofix.model.motion import UNMEASURED
 from radiofix.model.scans import NO_TIME
 from radiofix.positioning.tracking.stays import observe, share_of
 from radiofix.radiomap.freshness import MAX_AGE_S
@@ -21,7 +22,7 @@ MOTION_SOURCE = "motion"  # of a position between scans
 FINEST_M = 0.01
 _MOTION_KEY = text_key(MOTION_SOURCE)
 _USED = int(Verdict.USED)
-_USUAL_INTERVAL_S = 2.0  # between scans that have no time
+_USUAL_INTERVAL_S = 2.0  # between scans that have no time, and no samples to tell it by
 _SHORTEST_S = 0.05
 # A scan that is older than the latest is answered alone. Older than this, the clock was set back.
 _LATE_S = 60.0
@@ -81,20 +82,21 @@ ANSWER = np.dtype([("point", "c16"), ("radius_m", "f8"), ("doubt", "f8"), ("movi
 
 @kernel
 def lay_steps(
-    states: Array, owners: Array, order: Array, times_us: Array, measured: Array, fixes: Array, steps: Array
+    states: Array, owners: Array, order: Array, times_us: Array, paths: Array, fixes: Array, steps: Array
 ) -> int:
     """Fill in `steps` from the fixes, taken in `order`, and return their number. Advances `states[owners]`.
 
-    Each fix gets the floor that its track holds. A scan with `measured` motion and no fix gets the latest fix.
+    Each fix gets the floor that its track holds. A scan with a measured path and no fix gets the latest fix.
     """
     count = 0
     for row in order:
         if owners[row] < 0:
             continue
         course, floor, fix = states[owners[row]]["course"], states[owners[row]]["floor"], fixes[row]
-        heard, moved = fix["reason"] == 0, len(measured) > 0 and measured[row]
+        heard, moved = fix["reason"] == 0, len(paths) > 0 and paths[row]["kind"] != UNMEASURED
         timed = times_us[row] != NO_TIME and course["time_us"] != NO_TIME
-        interval_s = (times_us[row] - course["time_us"]) / 1e6 if timed else _USUAL_INTERVAL_S
+        untimed_s = np.float64(paths[row]["span_s"]) if moved and paths[row]["span_s"] > 0 else _USUAL_INTERVAL_S
+        interval_s = (times_us[row] - course["time_us"]) / 1e6 if timed else untimed_s
         # Motion may overtake the scan that it followed, which then counts as heard that long ago.
         late_s = -interval_s if heard and 0 < -interval_s < min(course["since_s"], _LATE_S) else 0.0
         interval_s += late_s

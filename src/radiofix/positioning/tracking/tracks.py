@@ -14,7 +14,7 @@ from radiofix.errors import InputError
 from radiofix.model.fixes import FIX, Fixes
 from radiofix.model.frames import Georeference
 from radiofix.model.ids import Radio, text_key
-from radiofix.model.motion import MOTION, UNMEASURED
+from radiofix.model.motion import MOTION
 from radiofix.model.scans import NO_TIME
 from radiofix.positioning.places import confine, name_places
 from radiofix.positioning.tracking.gaits import GAITS, follow_gaits
@@ -56,7 +56,7 @@ _LAYOUT = hashlib.blake2b(repr(STATE.descr).encode(), digest_size=4).digest()
 _ALONE = -1
 _MOTION_TEXT = {text_key(MOTION_SOURCE): MOTION_SOURCE}
 _DECODER = msgspec.msgpack.Decoder(tuple[bytes, bytes, dict[int, str]])  # layout, STATE, the texts of its labels
-_NO_TRAIL, _NONE_MEASURED = np.empty((0, 2), BELIEF), np.empty(0, bool)
+_NO_TRAIL = np.empty((0, 2), BELIEF)
 
 
 class StateError(InputError):
@@ -122,8 +122,8 @@ def _advance(
     # As bytes: NumPy copies records a field at a time.
     rows = np.frombuffer(bytearray(fixes.rows.tobytes()), FIX)
     queries, steps = fixes.queries, np.zeros(len(order), STEP)
-    measured = queries.motion["kind"] != UNMEASURED if len(queries.motion) else _NONE_MEASURED
-    steps = steps[: lay_steps(states, owners, order, times_us, measured, rows, steps)]
+    moving = len(queries.motion) > 0
+    steps = steps[: lay_steps(states, owners, order, times_us, np.array(queries.motion), rows, steps)]
     describe_fixes(steps, rows, queries.offsets, queries.readings, fixes.verdicts)
     if smooth:
         backdate_floors(steps, rows)
@@ -134,9 +134,9 @@ def _advance(
         steps["spread_m2"][here] = axes @ steps["spread_m2"][here] @ axes.T
 
     paths = None
-    if len(measured) or np.count_nonzero(states["reckoning"]["doubt"]):
-        paths = queries.motion[steps["row"]] if len(measured) else np.zeros(len(steps), MOTION)
-    guides = guiding(present.keys(), present, len(measured) > 0)
+    if moving or np.count_nonzero(states["reckoning"]["doubt"]):
+        paths = queries.motion[steps["row"]] if moving else np.zeros(len(steps), MOTION)
+    guides = guiding(present.keys(), present, moving)
     ground = joined([site.ground for site in guides])
     if smooth:
         answers, *reckoned = _smoothed(len(states), steps, paths, rows, ground)
