@@ -16,6 +16,8 @@ WALKING = """() => setInterval(() => {
   dispatchEvent(new DeviceOrientationEvent("deviceorientationabsolute", { alpha: 90, beta: 30, gamma: 0 }));
   dispatchEvent(new DeviceMotionEvent("devicemotion", { accelerationIncludingGravity: { x: 0, y: 0, z } }));
 }, 16)"""
+ALL_SENT = """() => Object.keys(localStorage).filter((key) => key.startsWith("taps "))
+  .map((key) => JSON.parse(localStorage[key])).every((log) => log.edits === log.editsSent)"""
 
 
 @pytest.fixture
@@ -39,21 +41,30 @@ def test_walls_are_drawn_and_erased(visitor, site):
 
 
 @pytest.mark.parametrize("screen", ["phone"], indirect=True)
-def test_a_tap_gets_the_path_that_the_browser_felt(visitor, site):
+def test_a_tap_gets_the_path_that_the_browser_felt_despite_a_reload_and_a_dead_spot(visitor, site):
     visitor.open("/sites/new/survey")
     angles = {"alpha": 200, "beta": 50, "gamma": -30}
     found = visitor.page.evaluate(ROTATION, angles)
     expected = Rotation.from_euler("ZXY", [*angles.values()], degrees=True).as_quat()
     assert abs(np.dot(found, expected)) == pytest.approx(1)
-    visitor.page.evaluate(WALKING)
     visitor.press("Walk on", "radio")
     visitor.tap(0.9, 0.5, "start walking")
+    visitor.sees("1 tap")
+    visitor.page.wait_for_function(ALL_SENT)
+    visitor.open("/sites/new/survey")
+    visitor.page.evaluate(WALKING)
 
     def path():
+        """Each tap is made in a dead spot."""
         visitor.page.wait_for_timeout(1000)
-        visitor.tap(0.5, 0.5, "every turn")
+        visitor.context.set_offline(True)
+        with visitor.page.expect_event("requestfailed"):
+            visitor.tap(0.5, 0.5, "every turn")
+        visitor.context.set_offline(False)
+        visitor.page.wait_for_function(ALL_SENT)
         logs = site.client.get(f"{NEW}/tap-logs").json()["items"]
         return next((tap["path"] for log in logs for tap in log["taps"]["traces"][0] if "path" in tap), None)
 
     east_m, north_m = eventually(path)[-1]
     assert east_m < -0.3 < north_m < 0.3
+    visitor.errors[:] = [each for each in visitor.errors if "ERR_INTERNET_DISCONNECTED" not in each]

@@ -55,14 +55,23 @@ function imuOf(spanMs) {
   return { rate_hz: (1000 * count) / spanMs, acceleration_m_s2: column("acceleration"), rotation_vector: column("rotation") };
 }
 
-/** Give a walk's latest tap the way that led to it. Without one, or out of reach, the walk counts as straight. */
-export async function addPath(trace, log) {
+/** By tap, the `imu` that led to it, until the server has made a path of it. */
+const untraced = new WeakMap();
+
+/** Keep the samples that led to a walk's latest tap. Without any, the stretch counts as straight. */
+export function noteSteps(trace) {
+  listenForSteps(); // at every tap, since a walk outlives a reload
   const [before, tap] = trace.slice(-2);
-  if (!tap) return void listenForSteps();
-  const imu = imuOf(new Date(tap.time) - new Date(before.time));
-  if (!imu) return;
-  tap.path = (await api("POST", "/steps", imu).catch(() => null))?.path;
-  if (tap.path) log.save();
+  const imu = tap && imuOf(new Date(tap.time) - new Date(before.time));
+  if (imu) untraced.set(tap, imu);
+}
+
+/** Give each tap the way that led to it. Out of the server's reach this fails, and the samples wait for the next call. */
+export async function addPaths(traces) {
+  for (const tap of traces.flat().filter((each) => untraced.has(each))) {
+    tap.path = (await api("POST", "/steps", untraced.get(tap)).catch((error) => (error.status ? {} : Promise.reject(error)))).path;
+    untraced.delete(tap);
+  }
 }
 
 const sending = new WeakSet();

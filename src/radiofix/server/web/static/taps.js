@@ -1,6 +1,7 @@
 // Logs of timed taps. The browser keeps each until the server has it, through dead spots, reloads and closed tabs.
 
 import { SITE, api, site, user } from "./api.js";
+import { addPaths } from "./motion.js";
 
 const PREFIX = `taps ${JSON.stringify([user, site])} `;
 const RETRY_MS = 3000;
@@ -47,6 +48,7 @@ export class TapLog {
   async send() {
     const { edits, ending, measurement } = this;
     const body = { ...this.taps, measurement, walking: this.doing === "walk" };
+    await addPaths(body.traces);
     const post = (more) => api("POST", `${SITE}/tap-logs`, { ...body, ...more });
     // Taps outlive a measurement that has gone.
     const add = () => post().catch(unless404(() => post({ measurement: null })));

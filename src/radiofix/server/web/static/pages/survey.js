@@ -5,7 +5,7 @@ import { currentAdvice, drawNextSpots, expectation } from "../advice.js";
 import { SITE, all, api, can, get, pause, query, site, upload, user } from "../api.js";
 import { confirmed, dialog, field, numberField, options } from "../forms.js";
 import { SiteMap, dot, line, pin } from "../map.js";
-import { addPath } from "../motion.js";
+import { noteSteps } from "../motion.js";
 import { recentList } from "../recent.js";
 import { Measurement, THROTTLED, listStations, pairStation } from "../stations.js";
 import { TapLog, keepSending, keptLogs, sendAll, stopMeasurement } from "../taps.js";
@@ -204,7 +204,7 @@ async function startWalk(point) {
 
 function addTap(point) {
   log.taps.traces.at(-1).push({ time: log.now(), position: map.positionOf(point) });
-  addPath(log.taps.traces.at(-1), log);
+  noteSteps(log.taps.traces.at(-1));
   undone = [];
   tapsChanged();
 }
