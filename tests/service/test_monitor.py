@@ -76,7 +76,7 @@ def test_a_move_is_stored_used_and_undone(office):
 
 
 def test_evidence_survives_from_one_process_to_the_next(office):
-    scans = traffic(moved(3), 60)
+    scans = traffic(moved(3), 120)  # two at a time, a move takes 10 to 90 to find
     for start in range(0, len(scans), 2):
         observe(office, "office", scans[start : start + 2])
     assert changed(office)[AP].moves == 1
