@@ -114,6 +114,13 @@ def test_scans_with_no_time_are_as_far_apart_as_their_samples_say(span_s):
     assert tracked(NO_TIME) == pytest.approx(tracked(10**6 * np.arange(0, len(SQUARE), span_s)))
 
 
+def test_motion_does_not_repeat_a_fix_that_has_no_coordinates():
+    single = walk(SQUARE, every=30)
+    for field in "x_m", "y_m", "radius_m":
+        single.rows[field] = np.nan
+    assert (follow(single, {}).ok == single.ok).all()
+
+
 def test_between_scans_motion_gives_a_position_whose_radius_grows():
     single = walk(SQUARE, every=30)
     found = follow(single, {})

@@ -97,6 +97,18 @@ def test_a_survey_walk_follows_its_steps_round_a_corner(sqlite_server, source):
     assert not any("motion" in scan for scan in stored)
 
 
+def test_motion_alone_does_not_hide_why_a_scan_was_refused(sqlite_server):
+    ursula, strange = sqlite_server.client("ursula"), {"wifi": [{"id": "elsewhere", "rssi_dbm": -50}]}
+    for device, scan in ("phone", strange), ("phone", {"imu": IMU}), ("later", strange):
+        ursula.post(f"/api/v1/locate?track&device={device}", json=scan).raise_for_status()
+
+    def reasons():
+        found = {each["device"]: each["reason"] for each in ursula.get("/api/v1/me/refusals").json()["items"]}
+        return "later" in found and found
+
+    assert eventually(reasons)["phone"] == "unknown_transmitters"
+
+
 def test_samples_are_never_stored(sqlite_server, scans):
     ursula = sqlite_server.client("ursula")
     code = ursula.post("/api/v1/me/pairings", json={}).json()["code"]

@@ -17,6 +17,8 @@ READOUT = {"LSM6DSO Accelerometer": {"values": [0.1, 0.7, 9.6]}, "Rotation Vecto
 
 def test_samples_go_with_scans_and_alone_while_wifi_repeats(programs):
     stand_in(programs, "nmcli", "00\\:00\\:5E\\:00\\:53\\:10:Larch:2437 MHz:70\n")
+    tower = {"type": "lte", "mcc": 231, "mnc": 1, "tac": 5, "ci": 77, "dbm": -90}
+    stand_in(programs, "termux-telephony-cellinfo", json.dumps([tower]))
     (sensor := programs / "termux-sensor").write_text(f"""#!{sys.executable} -S
 import sys, time
 print(*sys.argv[1:], file=open({str(programs / "calls")!r}, "a"), flush=True)
@@ -28,6 +30,8 @@ while sys.argv[1] == "-s":
     sensor.chmod(0o755)
     with closing(Scanner(Settings(interval_s=0.3), moving=True)) as scanner:
         scans = (each.scan for each in islice(scanner.attempts(by_gnss=True), 100) if each.scan)
+        assert next(scans)["cell"]
         scan = msgspec.convert(next(each for each in scans if "wifi" not in each), Scan)
     assert (scan.imu.acceleration_m_s2[0], scan.imu.rotation_vector[0]) == ([0.1, 0.7, 9.6], [0, 0, 0.6, 0.8])
+    assert scan.cell is None
     assert (programs / "calls").read_text().splitlines() == ["-s accel,rotation -d 50", "-c"]

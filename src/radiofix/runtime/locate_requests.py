@@ -216,12 +216,14 @@ def _reports(
     now_us: int, states: Mapping[str, bytes],
 ) -> Iterator[Report]:  # fmt: skip
     device, asset_id, tracker, which = followed
+    # Motion alone must not hide why the scan before it was refused.
+    scanned = [at for at in which if fixes[at].reason != "not_scanned"] if len(queries.motion) else which
     for at in which:
         if (fix := fixes[at]).status == "ok":
             site, state = maps.loaded.get(fix.site or ""), states.get(tracker or "")
             site_id, query = site.site.id if site else None, (queries, at)
             yield Report(caller, device, asset_id, times_us[at], now_us, site_id, fix, tracker, state, query)
-        elif not asset_id and at == which[-1]:  # for its owner to explain
+        elif not asset_id and at in scanned[-1:]:  # for its owner to explain
             yield Report(caller, device, None, now_us, now_us, None, fix, None, None, (queries, at))
 
 

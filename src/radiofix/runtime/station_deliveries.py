@@ -42,7 +42,8 @@ async def deliver(worker: Worker, caller: Caller, measurement_id: int, delivery:
     order, to_locate = await asyncio.to_thread(_store, worker.database, station_id, measurement_id, delivery)
     if to_locate:
         fix = (await locate_requests.locate(worker, caller, from_records(to_locate), locate_requests.TRACKED))[-1]
-        if fix.status != "ok" and not delivery.problem:
+        motion_alone = fix.reason == "not_scanned" and to_locate[-1].imu
+        if fix.status != "ok" and not (delivery.problem or motion_alone):
             await asyncio.to_thread(_note, worker.database, measurement_id, f"no fix: {REASONS[str(fix.reason)]}")
     return order
 

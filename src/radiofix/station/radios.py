@@ -92,6 +92,8 @@ class Scanner:
             fresh = first and not repeat
             if self._sensors and (fresh or by_gnss) and (imu := self._sensors.take(ended_s - back_s)):
                 scan["imu"] = imu
+                if not (fresh or "gnss" in scan):
+                    scan.pop("cell", None)  # a tower's guess each second would outvote the Wi-Fi on floor and room
             if fresh or (by_gnss and scan.keys() & {"gnss", "imu"}):
                 yield Attempt({"time": timestamp(ended_at - back_s), **scan}, problems, repeat)
             else:

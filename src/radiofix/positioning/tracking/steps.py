@@ -119,7 +119,7 @@ def lay_steps(
             observe(floor, fix["building"], fix["floor"], 1.0, course["since_s"], _FLOOR_MARGIN)
             step["new_floor"] = not begun or floor["outer"][0] != before[0] or floor["inner"][0] != before[1]
             course["fix"], course["since_s"] = fix, late_s
-            course["mapped"] = math.isfinite(fix["radius_m"] + _stride(fix, fix).real)
+            course["mapped"] = fix["radius_m"] < math.inf and not math.isnan(_stride(fix, fix).real)
         else:
             floor["scans"] += 1
             fixes[row] = course["fix"]
