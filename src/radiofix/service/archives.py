@@ -15,8 +15,8 @@ from radiofix.monitor.voices import Senders
 from radiofix.radiomap.squares import NO_SQUARES
 from radiofix.service import Database, Progress, no_progress
 from radiofix.service.maps.rebuilds import rebuild
-from radiofix.service.sites import check_name, holds_nothing
-from radiofix.service.surveys.imports import list_imports, reported
+from radiofix.service.sites import check_name
+from radiofix.service.surveys.imports import holds_nothing, list_imports, reported
 from radiofix.service.surveys.spool import Spool
 from radiofix.store import Connection, inventory, plans, sites, statuses, walls
 from radiofix.store.database import Transactions

@@ -11,7 +11,7 @@ from radiofix.model.ids import Radio
 from radiofix.model.scans import Frame
 from radiofix.service import Database
 from radiofix.service.events import ask_to_refresh
-from radiofix.store import Connection, plans, sites, statuses, walls
+from radiofix.store import Connection, sites
 from radiofix.store.database import Transactions
 from radiofix.store.survey import removals, surveys, test_walks
 
@@ -61,18 +61,6 @@ def rename_site(database: Transactions, name: str, new_name: str) -> None:
             raise ConflictError(f"there is already a site named {new_name!r}")
         sites.update(connection, site, name=new_name)
         ask_to_refresh(connection)
-
-
-def holds_nothing(connection: Connection, site: sites.Site, besides: int = 0) -> bool:
-    """`besides` so many imports."""
-    return not (
-        len(surveys.imports_of(connection, site.id)) > besides
-        or site.control_points
-        or statuses.keys_of(connection, site.id)
-        or sites.has_plans(connection, site)
-        or walls.of_site(connection, site.id)
-        or plans.drawn_places(connection, site.id).outlines
-    )
 
 
 def delete_site(database: Transactions, name: str, guard: Guard = unguarded) -> None:

@@ -16,12 +16,12 @@ from radiofix.model.towers import MAX_TOWERS, NO_TOWERS, merged
 from radiofix.schemas.inventory import TransmitterList, for_map
 from radiofix.service import Database, Progress, no_progress
 from radiofix.service.monitor.survey_review import absorb, retract
-from radiofix.service.sites import Guard, check_name, delete_site, holds_nothing, unguarded
+from radiofix.service.sites import Guard, check_name, delete_site, unguarded
 from radiofix.service.surveys.inventory import add_list, settle
 from radiofix.service.surveys.spool import Spool
 from radiofix.service.surveys.survey_fit import SurveyFit, survey_fit
 from radiofix.service.surveys.survey_fit import shown_source as shown_source
-from radiofix.store import Connection, clock, inventory, plans, sites
+from radiofix.store import Connection, clock, inventory, plans, sites, statuses, walls
 from radiofix.store.database import OpenTransaction, Transactions
 from radiofix.store.survey import removals, replacements, surveys, test_walks, towers
 from radiofix.store.survey.staging import SiteChangedError, Staging, staged
@@ -167,6 +167,18 @@ def _build_or_undo(database: Transactions, name: str, records: list[Import], pro
                 undo_import(database, name, record.id, build=False)
         raise
     removals.remove_leftovers(database)
+
+
+def holds_nothing(connection: Connection, site: sites.Site, besides: int = 0) -> bool:
+    """`besides` so many imports."""
+    return not (
+        len(surveys.imports_of(connection, site.id)) > besides
+        or site.control_points
+        or statuses.keys_of(connection, site.id)
+        or sites.has_plans(connection, site)
+        or walls.of_site(connection, site.id)
+        or plans.drawn_places(connection, site.id).outlines
+    )
 
 
 def undo_import(
