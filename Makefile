@@ -8,7 +8,9 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --e
 demo: $(VENV)/.product
 	$(BIN)/radiofix demo --db demo.db
 
+# The tests start many processes, each of which would compile the package where Python may not write bytecode.
 test: $(VENV)/.dev
+	$(BIN)/python -m compileall -q src
 	$(BIN)/pytest --numprocesses 2
 
 lint: $(VENV)/.dev

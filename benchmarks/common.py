@@ -8,6 +8,7 @@ With `--write`, a table replaces what stands between `<!-- begin accuracy -->` a
 """
 
 import argparse
+import compileall
 import json
 import os
 import platform
@@ -125,6 +126,8 @@ class Run:
         self.untrue = []
 
     def __enter__(self):
+        # As pip does. A checkout may have no bytecode, and each command would then compile the package.
+        compileall.compile_dir(Path(radiofix.__file__).parent, quiet=1)
         return self
 
     def __exit__(self, kind, *_):
