@@ -72,7 +72,8 @@ def geosubmit(run, server, key, folder):
                 client.post("/v2/geosubmit", content=body).raise_for_status()
                 times_s.append(time.perf_counter() - start_s)
                 time.sleep(2)  # the map is rebuilt meanwhile
-        added = client.get("/api/v1/sites/town/submissions", headers={"Authorization": f"Bearer {key}"}).json()["added"]
+    submissions = httpx.get(f"{server.url}/api/v1/sites/town/submissions", headers={"Authorization": f"Bearer {key}"})
+    added = submissions.raise_for_status().json()["added"]
     readings = sum(len(scan.wifi) + len(scan.cell) for scan in scans)
     cases = {
         "New": statistics.median(new_s[1:]),
