@@ -248,7 +248,7 @@ if __name__ == "__main__":
             with tempfile.TemporaryDirectory() as folder:
                 columns.append(figures_for(each, Path(folder)))
         small, large = columns
-        name = "city-full" if size == 1 else "city"
+        run.write &= size == 1
         rows = [[figure, small[figure], large[figure]] for figure in large]
-        run.table(PAGE, name, ["Simulated city", f"Size {SMALL:g}", f"Size {size:g}"], rows)
-        run.publish(PAGE, f"{name}-hardware", f"Measured on {hardware()}, with SQLite.")
+        run.table(PAGE, "city-full", ["Simulated city", f"Size {SMALL:g}", f"Size {size:g}"], rows)
+        run.publish(PAGE, "city-full-hardware", f"Measured on {hardware()}, with SQLite.")
