@@ -91,6 +91,18 @@ def test_imports_at_the_same_time_lose_and_double_nothing(database):
     assert sum(record.added for record in records) == len(stored(database)) == 5
 
 
+def test_an_import_stands_when_another_replaces_the_map_that_it_is_compared_with(database):
+    add(database, [A, at(9, 5, a=-70)])
+    others = [[at(2, 5, a=-50)]]
+
+    def meanwhile(what, *_):
+        if what == "Comparing with the map" and others:
+            add(database, others.pop())
+
+    import_surveys(database, "depot", [Upload("upload", scans_of([at(1, 5, a=-60)]))], progress=meanwhile)
+    assert (others, len(stored(database))) == ([], 4)
+
+
 @pytest.mark.parametrize("name", ["", " depot", "..", "a/b", "a\nb", "x" * 101])
 def test_names_that_cannot_stand_in_a_path_or_a_table_are_refused(name):
     with pytest.raises(InputError, match="cannot name a site"):

@@ -1,6 +1,7 @@
 """New surveys as evidence: each is compared with the map as it was, before the map takes it in."""
 
 from collections.abc import MutableMapping
+from contextlib import suppress
 from functools import cache
 
 import numpy as np
@@ -13,7 +14,7 @@ from radiofix.radiomap.map_format import MAP_FORMAT
 from radiofix.radiomap.site_map import SiteMap
 from radiofix.service import Progress, no_progress
 from radiofix.service.maps.rebuilds import rebuild
-from radiofix.service.maps.stored_maps import Maps
+from radiofix.service.maps.stored_maps import Maps, TileReplacedError
 from radiofix.service.monitor.lists import enforce_lists
 from radiofix.service.monitor.scan_screen import screen
 from radiofix.service.monitor.stored_monitor import StoredMonitor
@@ -38,6 +39,12 @@ Kept = MutableMapping[tuple[int, str], tuple[StoredMonitor, Maps]]
 
 def absorb(database: Transactions, name: str, progress: Progress = no_progress, kept: Kept | None = None) -> None:
     """Bring the monitor, and then the map, up to date with the site's imports."""
+    while True:
+        with suppress(TileReplacedError):  # by somebody else's import; the reviews so far are saved
+            return _absorb(database, name, progress, kept)
+
+
+def _absorb(database: Transactions, name: str, progress: Progress, kept: Kept | None) -> None:
     with database.read() as connection:
         site = sites.find(connection, name)
         if site is None:
